@@ -248,7 +248,7 @@ class Chat(_OpenAiErrors):
         }
 
     def events(self, request: Request, reply: Text | ToolCall) -> Iterator[str]:
-        chunk = self.whole(request, reply) | {"object": "chat.completion.chunk"}
+        chunk: Json = self.whole(request, reply) | {"object": "chat.completion.chunk"}
         choice = chunk["choices"][0]
         content = {"index": 0, "delta": choice["message"], "finish_reason": None}
         finish = {"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}

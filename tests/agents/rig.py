@@ -21,7 +21,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
 
-from drivers import TIMEOUT, ClaudeStream, OpencodeServer, PiRpc, Session, Terminal, kill_group
+from drivers import (
+    TIMEOUT,
+    ClaudeStream,
+    OpencodeServer,
+    PiRpc,
+    Session,
+    Terminal,
+    kill_group,
+    poll,
+)
 from exchange import Json, ToolCall
 
 TOOLS = Path(os.environ.get("BGCTL_TEST_TOOLS") or "/var/cache/bgctl-tests")
@@ -71,7 +80,7 @@ class Agent(ABC):
     ) -> None:
         if not (TOOLS / "bin" / self.name).exists():
             raise FileNotFoundError(f"no {self.name} in {TOOLS}: run tests/agents/install")
-        # Codex does not set up its sandbox helpers in a home under /tmp.
+        # Not in /tmp, which agents' sandboxes leave writable.
         self.home = Path(tempfile.mkdtemp(prefix=f"{self.name}-", dir="/var/tmp"))
         self.cwd = self.home / "project"
         self.cwd.mkdir()
@@ -188,8 +197,15 @@ class Claude(Agent):
 
     def terminal(self, *args: str, resume: str | None = None) -> Terminal:
         """Starts the interactive interface."""
-        argv = ["claude", *_flag("--resume", resume), *args]
-        return Terminal(argv, self.env, self.cwd, "for shortcuts", self.newest_session)
+        # Left alone it starts in auto mode, which has the model judge each tool call.
+        argv = ["claude", "--permission-mode", "default", *_flag("--resume", resume), *args]
+        return Terminal(
+            argv,
+            self.env,
+            self.cwd,
+            "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}",
+            self.newest_session,
+        )
 
     def newest_session(self) -> str:
         """The id of the conversation that was last written to."""
@@ -236,6 +252,20 @@ trust_level = "trusted"
     def start(self, *args: str, resume: str | None = None) -> Terminal:
         argv = ["codex", *_flag("resume", resume), "--no-alt-screen", "--no-daemon", *args]
         return Terminal(argv, self.env, self.cwd, self.models[0], self.newest_session)
+
+    def trust_hooks(self) -> None:
+        """Accepts added hooks as a user would. Until then `run` skips them and `start` hangs."""
+        settings = self.home / ".codex/config.toml"
+        before = settings.read_text().count("trusted_hash")
+        argv = ["codex", "--no-alt-screen", "--no-daemon"]
+        with Terminal(argv, self.env, self.cwd, "Trust all", self.newest_session) as terminal:
+            terminal.wait_idle()
+            terminal.keys("Down", "Enter")
+            poll(
+                lambda: settings.read_text().count("trusted_hash") > before,
+                terminal.screen,
+                TIMEOUT,
+            )
 
     def newest_session(self) -> str:
         """The id of the conversation that was last written to."""
@@ -304,6 +334,8 @@ class Opencode(Agent):
             "autoupdate": False,
         }
         self.write(".config/opencode/opencode.json", settings)
+        # Stands in for the download of @opencode-ai/plugin that opencode makes when online.
+        (self.home / ".config/node_modules").symlink_to(TOOLS / "node_modules")
         return {"OPENCODE_DISABLE_MODELS_FETCH": "1", "npm_config_offline": "true"}
 
     def headless(

@@ -1,4 +1,7 @@
-"""Checks the rig itself: each real agent converses with the scripted server, without bgctl."""
+"""Checks the rig itself: each real agent converses with the scripted server, without bgctl.
+
+tests/testbed run --bind "$(tests/agents/install)" -- python3 -m unittest discover tests/agents
+"""
 
 import unittest
 
@@ -67,9 +70,23 @@ class Base:
 class ClaudeTest(Base.Checks):
     kind = Claude
 
+    def test_terminal_takes_a_prompt(self) -> None:
+        assert isinstance(self.agent, Claude)
+        with self.agent.terminal() as terminal:
+            terminal.prompt("first words")
+            terminal.wait_screen("scripted answer")
+
 
 class CodexTest(Base.Checks):
     kind = Codex
+
+    def test_hooks_run_once_trusted(self) -> None:
+        assert isinstance(self.agent, Codex)
+        hook = {"hooks": [{"type": "command", "command": "echo from the hook"}]}
+        self.agent.write(".codex/hooks.json", {"hooks": {"UserPromptSubmit": [hook]}})
+        self.agent.trust_hooks()
+        self.agent.run("go")
+        self.assertIn("from the hook", self.server.requests[-1].text)
 
 
 class GeminiTest(Base.Checks):
