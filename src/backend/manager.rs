@@ -1,0 +1,187 @@
+//! A systemd manager over D-Bus. The connection is made again whenever the bus has restarted.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+use std::{env, fmt, fs};
+
+use serde::{Deserialize, Serialize};
+use zbus::{Connection, Message, OwnedVariant, Variant};
+
+use super::Failure;
+use crate::keeper::crash;
+
+const SYSTEMD: &str = "org.freedesktop.systemd1";
+const MANAGER_PATH: &str = "/org/freedesktop/systemd1";
+const MANAGER: &str = "org.freedesktop.systemd1.Manager";
+const CALL_TIMEOUT: Duration = Duration::from_secs(25);
+pub const SYSTEM_BUS: &str = "/run/dbus/system_bus_socket";
+
+pub type Properties<'a> = Vec<(&'static str, Variant<'a>)>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Scope {
+    User { bus: PathBuf },
+    System,
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(if *self == Self::System { "system manager" } else { "user manager" })
+    }
+}
+
+impl Scope {
+    /// DBUS_SESSION_BUS_ADDRESS is passed over, since it may name a bus without systemd.
+    pub fn find() -> Result<Self, String> {
+        let uid = rustix::process::geteuid();
+        let runtime_folders = [
+            env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from),
+            Some(format!("/run/user/{}", uid.as_raw()).into()),
+        ];
+        let is_own = |bus: &PathBuf| rustix::fs::stat(bus).is_ok_and(|socket| socket.st_uid == uid.as_raw());
+        match runtime_folders.into_iter().flatten().map(|folder| folder.join("bus")).find(is_own) {
+            _ if !Path::new("/run/systemd/system").exists() => {
+                Err("systemd does not run this machine".into())
+            }
+            Some(bus) => Ok(Self::User { bus }),
+            None if uid.is_root() => Ok(Self::System),
+            None => {
+                Err("there is no user manager (it needs a login through PAM, and dbus-user-session)".into())
+            }
+        }
+    }
+}
+
+pub struct Manager {
+    pub scope: Scope,
+    connection: tokio::sync::Mutex<Option<Connection>>,
+    cgroup: RefCell<Option<String>>,
+}
+
+impl Manager {
+    pub fn new(scope: Scope) -> Self {
+        Self { scope, connection: None.into(), cgroup: None.into() }
+    }
+
+    pub async fn connection(&self) -> zbus::Result<Connection> {
+        let mut cached = self.connection.lock().await;
+        if let Some(open) = cached.as_ref().filter(|connection| !connection.is_closed()) {
+            return Ok(open.clone());
+        }
+        let bus = match &self.scope {
+            Scope::User { bus } => bus,
+            Scope::System => Path::new(SYSTEM_BUS),
+        };
+        Ok(cached.insert(connect(bus).await?).clone())
+    }
+
+    /// Calls a method of the manager object.
+    pub async fn call(
+        &self,
+        method: &str,
+        body: &(impl Serialize + zbus::wire::DynamicType),
+    ) -> zbus::Result<Message> {
+        self.connection().await?.call_method(Some(SYSTEMD), MANAGER_PATH, Some(MANAGER), method, body).await
+    }
+
+    pub async fn property(&self, path: &str, interface: &str, name: &str) -> zbus::Result<OwnedVariant> {
+        let (connection, body) = (self.connection().await?, (interface, name));
+        connection
+            .call_method(Some(SYSTEMD), path, Some("org.freedesktop.DBus.Properties"), "Get", &body)
+            .await?
+            .body()
+            .deserialize()
+    }
+
+    pub async fn start_transient(&self, unit: &str, properties: Properties<'_>) -> zbus::Result<()> {
+        let auxiliary: Vec<(&str, Properties)> = Vec::new();
+        crash::point("daemon-before-start-unit");
+        self.call("StartTransientUnit", &(unit, "fail", properties, auxiliary)).await?;
+        crash::point("daemon-after-start-unit");
+        Ok(())
+    }
+
+    pub async fn learn_cgroup(&self) -> zbus::Result<()> {
+        *self.cgroup.borrow_mut() =
+            Some(self.property(MANAGER_PATH, MANAGER, "ControlGroup").await?.try_into()?);
+        Ok(())
+    }
+
+    /// From the kernel, since the manager also lists controllers that are absent.
+    pub fn controllers(&self) -> Vec<String> {
+        let listed =
+            self.cgroup.borrow().as_ref().and_then(|cgroup| {
+                fs::read_to_string(format!("/sys/fs/cgroup{cgroup}/cgroup.controllers")).ok()
+            });
+        listed.unwrap_or_default().split_whitespace().map(String::from).collect()
+    }
+}
+
+pub async fn connect(bus: &Path) -> zbus::Result<Connection> {
+    let socket = std::os::unix::net::UnixStream::connect(bus)?;
+    let connecting = zbus::connection::Builder::unix_stream(socket).method_timeout(CALL_TIMEOUT).build();
+    tokio::time::timeout(CALL_TIMEOUT, connecting).await.map_err(std::io::Error::from)?
+}
+
+/// The last part of a D-Bus error's name, such as `UnitExists`.
+pub fn error_name(error: &zbus::Error) -> Option<&str> {
+    match error {
+        zbus::Error::MethodError(name, ..) => name.as_str().rsplit('.').next(),
+        _ => None,
+    }
+}
+
+impl From<zbus::Error> for Failure {
+    fn from(error: zbus::Error) -> Self {
+        const PASSING: [&str; 9] = [
+            "TransactionIsDestructive",
+            "ShuttingDown",
+            "NoReply",
+            "Disconnected",
+            "ServiceUnknown",
+            "NameHasNoOwner",
+            "TimedOut",
+            "LimitsExceeded",
+            "ChildExited",
+        ];
+        match error_name(&error) {
+            Some(name) if !PASSING.contains(&name) => {
+                Self::Refused(format!("systemd refused the unit: {error}"))
+            }
+            _ => Self::Away(format!("systemd does not answer: {error}")),
+        }
+    }
+}
+
+/// A service that runs `program argument` in the state folder, and is forgotten when it ends.
+pub fn service(
+    description: &'static str,
+    program: &Path,
+    argument: &str,
+    state: &Path,
+) -> Result<Properties<'static>, Failure> {
+    let text = |path: &Path| match path.to_str() {
+        Some(text) if !text.contains(char::is_control) => Ok(text.to_owned()),
+        _ => Err(Failure::Refused(format!("systemd cannot take the path {path:?}"))),
+    };
+    let program = text(program)?;
+    let argv = vec![program.replace('$', "$$"), argument.to_owned()];
+    Ok(vec![
+        ("Description", description.into()),
+        ("ExecStart", vec![(program, argv, false)].into()),
+        ("WorkingDirectory", text(state)?.into()),
+        ("CollectMode", "inactive-or-failed".into()),
+    ])
+}
+
+/// The unit of this daemon, if it has one to itself.
+pub fn own_unit() -> Option<&'static str> {
+    static UNIT: LazyLock<Option<String>> = LazyLock::new(|| {
+        let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
+        let mut units = groups.lines().filter_map(|line| line.rsplit('/').next());
+        units.find(|unit| unit.starts_with("bgctld") && unit.ends_with(".service")).map(String::from)
+    });
+    UNIT.as_deref()
+}

@@ -1,0 +1,89 @@
+//! Starting keepers: in transient units, or as plain processes. A backend does nothing else.
+
+pub mod login;
+pub mod manager;
+mod process;
+mod systemd;
+
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use crate::error::{Error, Result};
+use crate::keeper::orders::Limits;
+use crate::model::spec::Backend;
+use manager::Manager;
+
+/// What a keeper must be started with.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Shape {
+    pub in_unit: bool,
+    pub gentle: bool,
+    pub limits: Limits,
+}
+
+impl Shape {
+    pub fn plain(in_unit: bool) -> Self {
+        Self { in_unit, ..Self::default() }
+    }
+}
+
+#[derive(Debug)]
+pub enum Failure {
+    /// The manager is stopping or briefly unreachable. The task stays queued.
+    Away(String),
+    Refused(String),
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        let (Failure::Away(cause) | Failure::Refused(cause)) = failure;
+        Self::failed(cause)
+    }
+}
+
+pub struct Backends {
+    pub keeper: PathBuf,
+    pub state: PathBuf,
+    pub tag: String,
+    /// Or why there is none.
+    pub manager: Result<Rc<Manager>, String>,
+}
+
+impl Backends {
+    pub fn automatic(&self) -> Backend {
+        if self.manager.is_ok() { Backend::Systemd } else { Backend::Process }
+    }
+
+    pub fn unit_name(&self, keeper: &str) -> String {
+        format!("bgctl-{}-{keeper}.service", self.tag)
+    }
+
+    /// `link` becomes the keeper's standard input. It closes when the keeper, or its unit, is gone.
+    pub async fn launch(&self, name: &str, shape: Shape, link: UnixStream) -> Result<(), Failure> {
+        match &self.manager {
+            _ if !shape.in_unit => process::launch(&self.keeper, name, link),
+            Ok(manager) => systemd::launch(self, manager, name, shape, link).await,
+            Err(reason) => Err(Failure::Refused(format!("systemd cannot be used here: {reason}"))),
+        }
+    }
+
+    /// Refuses what the chosen backend cannot do.
+    pub fn check(&self, backend: Backend, limits: &Limits) -> Result<()> {
+        if let (Backend::Systemd, Err(reason)) = (backend, &self.manager) {
+            return Err(Error::failed(format!(
+                "cannot use systemd: {reason}; leave out --backend, or see bgctl doctor"
+            )));
+        }
+        for (option, controller, _) in limits.controllers() {
+            let cause = match &self.manager {
+                _ if backend == Backend::Process => "the process backend has no limits".into(),
+                Err(reason) => format!("limits need systemd, and {reason}"),
+                Ok(manager) if manager.controllers().iter().any(|has| has == controller) => continue,
+                Ok(manager) => format!("the {} has no {controller} controller", manager.scope),
+            };
+            return Err(Error::failed(format!("cannot enforce {option}: {cause} (see bgctl doctor)")));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! `bgctl stop`, `pause`, `resume`, `set` and `send`.
+
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStringExt;
+use std::time::Duration;
+
+use super::output;
+use crate::client::wire::{Ends, Request, Selection};
+use crate::client::{Client, inbox};
+use crate::error::{Error, Result};
+use crate::keeper::bytes::Bytes;
+use crate::model::amounts::parse_duration;
+use crate::model::task::Phase;
+use crate::model::{Inbox, TaskRef};
+
+const LARGEST_INPUT: u64 = 8 << 20;
+const ENDS_SHOWN: usize = 20;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "It sends SIGTERM to every process of the task, SIGKILL after the grace, and returns when all are gone.
+
+Examples:
+  bgctl stop 12 web
+  bgctl stop --group gpu --grace 1m"
+)]
+pub struct StopArgs {
+    #[arg(value_name = "TASK", required_unless_present_any = ["group", "inbox"])]
+    tasks: Vec<TaskRef>,
+    /// Every task of this group, queued ones too
+    #[arg(long, short, conflicts_with = "tasks")]
+    group: Option<String>,
+    /// Every task of this inbox
+    #[arg(long, conflicts_with = "tasks")]
+    inbox: Option<Inbox>,
+    /// How long to wait before SIGKILL
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_duration)]
+    grace: Duration,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  bgctl pause 12 && sleep 60 && bgctl resume 12")]
+pub struct Tasks {
+    #[arg(value_name = "TASK", required = true)]
+    tasks: Vec<TaskRef>,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  bgctl set 12 --priority 10")]
+pub struct SetArgs {
+    task: TaskRef,
+    /// Higher goes first
+    #[arg(long, short, value_name = "N", allow_negative_numbers = true)]
+    priority: i32,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  bgctl send 12 yes
+  bgctl send 12 --raw $'\\x03'
+  bgctl send 12 --eof - < input.txt")]
+pub struct SendArgs {
+    task: TaskRef,
+    /// The text, to which a newline is added, or - for standard input as it is
+    #[arg(allow_negative_numbers = true, required_unless_present = "eof")]
+    text: Option<OsString>,
+    /// Add no newline
+    #[arg(long)]
+    raw: bool,
+    /// End the task's input afterwards
+    #[arg(long)]
+    eof: bool,
+}
+
+pub fn stop(StopArgs { tasks, group, inbox, grace }: StopArgs, json: bool) -> Result<()> {
+    let (mut client, shows_ends) = (Client::from_env()?, inbox::of_caller()?.is_agent);
+    let ends = client.call(&Request::Stop {
+        tasks: Selection { tasks, group, inbox, ..Selection::default() },
+        grace,
+        shows_ends,
+    })?;
+    show_ends(&mut client, ends, json, true)
+}
+
+/// Says how tasks ended: all of them, or only those that did not complete.
+pub fn show_ends(client: &mut Client, ends: Ends, json: bool, all: bool) -> Result<()> {
+    if json {
+        output::print_json(&ends.tasks)?;
+    } else {
+        let shown =
+            ends.tasks.iter().filter(|task| task.state.is_end() && (all || task.state != Phase::Completed));
+        // An agent's exit wakes are dropped below, so it must be shown each of them.
+        for task in shown.take(if ends.wakes.is_empty() { ENDS_SHOWN } else { usize::MAX }) {
+            let detail = task.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
+            output::say(&format!("task {} {}{detail}", task.id, task.state_summary()));
+        }
+    }
+    ends.notice.as_deref().into_iter().for_each(output::say);
+    if ends.wakes.is_empty() { Ok(()) } else { client.call(&Request::Ack(ends.wakes)) }
+}
+
+pub fn pause(Tasks { tasks }: Tasks, paused: bool) -> Result<()> {
+    Client::from_env()?.call(&Request::Pause { tasks, paused })
+}
+
+pub fn set(SetArgs { task, priority }: SetArgs) -> Result<()> {
+    Client::from_env()?.call(&Request::SetPriority { task, priority })
+}
+
+pub fn send(SendArgs { task, text, raw, eof }: SendArgs) -> Result<()> {
+    let mut bytes = Vec::new();
+    match text {
+        Some(text) if text == "-" && !raw => {
+            drop(io::stdin().take(LARGEST_INPUT + 1).read_to_end(&mut bytes)?)
+        }
+        Some(text) => bytes.extend(text.into_vec().into_iter().chain((!raw).then_some(b'\n'))),
+        None => {}
+    }
+    if bytes.len() as u64 > LARGEST_INPUT {
+        return Err(Error::usage("the input is larger than the limit of 8 MiB; send it in parts"));
+    }
+    Client::from_env()?.call(&Request::Send { task, bytes: Bytes(bytes), close: eof })
+}

@@ -1,0 +1,51 @@
+//! `bgctl daemon`.
+
+use super::output;
+use crate::client::Client;
+use crate::client::wire::{DaemonStatus, Request};
+use crate::error::Result;
+use crate::model::name_of;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show the daemon's pid, version and backend, starting it if need be
+    Status,
+    /// Stop the daemon; tasks run on, and the next command starts it again
+    Stop,
+    /// Stay in this login until no work remains, which keeps the user manager alive
+    #[command(hide = true)]
+    Anchor,
+}
+
+pub fn run(args: Args, json: bool) -> Result<()> {
+    let mut client = Client::from_env()?;
+    match args.action.unwrap_or(Action::Status) {
+        Action::Status => {
+            let status: DaemonStatus = client.call(&Request::DaemonStatus)?;
+            let DaemonStatus { pid, version, backend, state } = &status;
+            let line =
+                format!("bgctld {version}, pid {pid}, {} backend, state in {state}\n", name_of(backend));
+            if json { output::print_json(&status) } else { output::print(&line) }
+        }
+        Action::Stop => {
+            if client.connect_if_running()? {
+                client.call::<()>(&Request::DaemonStop)?;
+                client.wait_for_hang_up();
+            }
+            Ok(())
+        }
+        Action::Anchor => {
+            crate::keeper::sys::forget_inherited_signals_and_descriptors();
+            let _ = rustix::process::setsid();
+            std::env::set_current_dir("/")?;
+            rustix::stdio::dup2_stdout(std::fs::File::create("/dev/null")?).map_err(std::io::Error::from)?;
+            client.call(&Request::Anchor)
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! `bgctl run` and `bgctl rerun`.
+
+use std::ffi::OsString;
+use std::io::{self, Read};
+
+use super::options::{TaskOptions, print_ids};
+use super::output;
+use crate::client::wire::{LARGEST_BATCH, LARGEST_REQUEST, Request, Selection, Submitted};
+use crate::client::{Client, caller};
+use crate::error::{Context, Error, Result};
+use crate::keeper::bytes::Bytes;
+use crate::model::TaskRef;
+use crate::model::spec::Job;
+use crate::model::task::Phase;
+
+#[derive(clap::Args)]
+#[command(
+    override_usage = "bgctl run [OPTIONS] [--] PROGRAM [ARG]...\n       bgctl run [OPTIONS] -c LINE\n       bgctl run [OPTIONS] --batch",
+    after_help = "Examples:
+  bgctl run -- cargo build --release
+  bgctl run --name web --notify-pattern 'listening on' -- npm run dev
+  bgctl run --timeout 1h -c 'make && make test'
+  bgctl run --group queue --batch < jobs.txt"
+)]
+pub struct Args {
+    /// The program and its arguments, exactly as given; no shell reads them
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present_any = ["line", "batch"])]
+    argv: Vec<OsString>,
+    /// One line for bash, or for sh where there is no bash
+    #[arg(short = 'c', allow_hyphen_values = true, conflicts_with = "argv")]
+    line: Option<OsString>,
+    /// Make a task of each line of standard input, as with -c; all are taken, or none
+    #[arg(long, conflicts_with_all = ["argv", "line"])]
+    batch: bool,
+    #[command(flatten)]
+    options: TaskOptions,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  bgctl rerun 12
+  bgctl rerun --group gpu --state failed")]
+pub struct RerunArgs {
+    #[arg(value_name = "TASK", required_unless_present_any = ["group", "state"])]
+    tasks: Vec<TaskRef>,
+    /// The tasks of this group that have not been rerun yet
+    #[arg(long, short)]
+    group: Option<String>,
+    /// Only those in this state; may be repeated [default: every end but completed]
+    #[arg(long, short, value_delimiter = ',')]
+    state: Vec<Phase>,
+}
+
+impl Args {
+    pub fn into_parts(self) -> Result<(Vec<Job>, TaskOptions)> {
+        let jobs = match self.line {
+            _ if self.batch => batch(io::stdin().lock())?,
+            Some(line) => vec![Job::Line(line.into())],
+            None => vec![Job::Program(self.argv.into_iter().map(Bytes::from).collect())],
+        };
+        Ok((jobs, self.options))
+    }
+}
+
+pub fn run(args: Args, json: bool) -> Result<()> {
+    let (jobs, options) = args.into_parts()?;
+    options.submit(jobs, json)
+}
+
+/// Blank lines and comments make no task.
+fn batch(input: impl Read) -> Result<Vec<Job>> {
+    let mut text = Vec::new();
+    input.take(LARGEST_REQUEST as u64 + 1).read_to_end(&mut text).context("cannot read the batch")?;
+    if text.len() > LARGEST_REQUEST {
+        return Err(Error::usage("the batch is larger than the limit of 64 MiB; split it"));
+    }
+    let mut jobs = Vec::new();
+    for (index, line) in
+        text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).split(|&byte| byte == b'\n').enumerate()
+    {
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        let trailing_backslashes = line.iter().rev().take_while(|&&byte| byte == b'\\').count();
+        let fault = match line.trim_ascii_start() {
+            _ if line.contains(&0) => "holds a NUL byte; save the batch as UTF-8",
+            _ if line.contains(&b'\r') => "holds a carriage return; end each line with a line feed",
+            [] | [b'#', ..] => continue,
+            _ if trailing_backslashes % 2 == 1 => {
+                "ends in a backslash, but each line is a task of its own; join the lines"
+            }
+            _ if jobs.len() == LARGEST_BATCH => {
+                &format!("is past the limit of {LARGEST_BATCH} tasks; split the batch")
+            }
+            _ => {
+                jobs.push(Job::Line(Bytes(line.into())));
+                continue;
+            }
+        };
+        return Err(Error::usage(format!("line {} of the batch {fault}", index + 1)));
+    }
+    Ok(jobs)
+}
+
+pub fn rerun(RerunArgs { tasks, group, state }: RerunArgs, json: bool) -> Result<()> {
+    let states = if state.is_empty() && tasks.is_empty() { Phase::UNSUCCESSFUL.into() } else { state };
+    let submitted: Submitted = Client::from_env()?.call(&Request::Rerun(Selection {
+        tasks,
+        group,
+        states,
+        ..Selection::default()
+    }))?;
+    caller::anchor_login(&submitted);
+    if submitted.ids.is_empty() {
+        output::say("no task matches, so none was rerun");
+    }
+    print_ids(&submitted, json)
+}

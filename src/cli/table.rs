@@ -1,0 +1,108 @@
+//! Aligned columns that fit the terminal. Whatever goes into a cell stays text.
+
+use std::fmt::{Display, Write};
+
+use anstyle::Style;
+use unicode_width::UnicodeWidthStr;
+
+use super::output;
+use crate::error::Result;
+use crate::model::text;
+
+const GAP: usize = 2;
+const NARROWEST: usize = 8;
+
+#[derive(Default)]
+pub struct Cell {
+    text: String,
+    style: Style,
+}
+
+impl Cell {
+    pub fn styled(text: impl Display, style: Style) -> Self {
+        Self { text: text::one_line(&text.to_string()).into_owned(), style }
+    }
+
+    pub fn new(text: impl Display) -> Self {
+        Self::styled(text, Style::new())
+    }
+
+    pub fn optional(text: Option<impl Display>) -> Self {
+        text.map(Self::new).unwrap_or_default()
+    }
+}
+
+#[derive(Default)]
+pub struct Table {
+    headings: Vec<Cell>,
+    rows: Vec<Vec<Cell>>,
+}
+
+impl Table {
+    /// A column that is empty in every row is left out.
+    pub fn new(headings: &[&str]) -> Self {
+        Self {
+            headings: headings.iter().map(|heading| Cell::styled(heading, output::BOLD)).collect(),
+            rows: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, row: impl Into<Vec<Cell>>) {
+        self.rows.push(row.into());
+    }
+
+    pub fn print(&self) -> Result<()> {
+        output::print(&self.render(output::terminal_width(), output::has_colour()))
+    }
+
+    /// For a table whose last column must be read whole.
+    pub fn print_uncut(&self) -> Result<()> {
+        output::print(&self.render(None, output::has_colour()))
+    }
+
+    pub fn render(&self, width: Option<usize>, has_colour: bool) -> String {
+        let widths = self.widths(width);
+        let mut rendered = String::new();
+        for row in [&self.headings].into_iter().filter(|headings| !headings.is_empty()).chain(&self.rows) {
+            let mut padding = 0;
+            for (cell, &width) in row.iter().zip(&widths).filter(|(_, width)| **width > 0) {
+                let (shown, style) =
+                    (text::fit(&cell.text, width), if has_colour { cell.style } else { Style::new() });
+                if !shown.is_empty() {
+                    let _ = write!(
+                        rendered,
+                        "{:padding$}{style}{shown}{style:#}",
+                        "",
+                        padding = std::mem::take(&mut padding).min(u16::MAX.into())
+                    );
+                }
+                padding += width - shown.width() + GAP;
+            }
+            rendered.push('\n');
+        }
+        rendered
+    }
+
+    /// The widest columns give way first.
+    fn widths(&self, available: Option<usize>) -> Vec<usize> {
+        let columns = self.rows.first().map_or(0, Vec::len);
+        let natural = |column: usize| match self.rows.iter().map(|row| row[column].text.width()).max() {
+            Some(widest @ 1..) => {
+                widest.max(self.headings.get(column).map_or(0, |heading| heading.text.width()))
+            }
+            _ => 0,
+        };
+        let mut widths: Vec<usize> =
+            (0..columns).map(|column| natural(column).min(available.unwrap_or(usize::MAX))).collect();
+        let total = |widths: &[usize]| {
+            widths.iter().filter(|&&width| width > 0).map(|width| width + GAP).sum::<usize>()
+        };
+        while available.is_some_and(|available| total(&widths) > available + GAP) {
+            match widths.iter_mut().max().filter(|widest| **widest > NARROWEST) {
+                Some(widest) => *widest -= 1,
+                None => break,
+            }
+        }
+        widths
+    }
+}

@@ -1,0 +1,89 @@
+//! Following a task's log. The client reads the file itself; the daemon only says when to look.
+
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use super::Client;
+use super::wire::{Growth, Request};
+use crate::error::{Error, Kind, Result};
+use crate::keeper::log_reader::{self, LogReader};
+use crate::logs::Lines;
+use crate::model::pattern::Pattern;
+use crate::model::view::TaskView;
+
+/// Output that rests this long has paused, and its unfinished line is matched.
+pub const PAUSE: Duration = Duration::from_millis(200);
+/// An unfinished line that keeps growing is matched this often.
+pub const LONGEST_UNMATCHED: Duration = Duration::from_millis(1500);
+
+impl Client {
+    /// `None` if the task has not started.
+    pub fn open_log(&self, task: &TaskView) -> io::Result<Option<LogReader>> {
+        LogReader::open(&self.paths.state.join(log_reader::path(task.id.0)), task.log_layout())
+    }
+
+    /// Waits until the output is longer than `beyond`, or can grow no more. `None` at the deadline.
+    pub fn await_output(
+        &mut self,
+        task: &TaskView,
+        beyond: u64,
+        deadline: Option<Instant>,
+    ) -> Result<Option<Growth>> {
+        self.call_before(&Request::Output { task: task.id, beyond }, deadline)
+    }
+
+    /// Copies the output from `offset` on, until the task has ended.
+    pub fn follow_log(&mut self, task: &TaskView, mut offset: u64, to: &mut impl Write) -> Result<()> {
+        loop {
+            let growth = self.await_output(task, offset, None)?;
+            if let Some(log) = self.open_log(task)? {
+                offset = log.copy(offset, log.end()?, to)?;
+                to.flush()?;
+            }
+            if growth.is_some_and(|growth| growth.has_ended) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The first line that matches, past output included, or `None` if the task ends without one.
+    pub fn await_match(
+        &mut self,
+        task: &TaskView,
+        pattern: &Pattern,
+        deadline: Option<Instant>,
+    ) -> Result<Option<String>> {
+        let first = |text: &[u8]| pattern.lines(text).next().map(|line| pattern.excerpt(line, 2000));
+        let mut lines = Lines::from(0);
+        let mut unmatched_since: Option<Instant> = None;
+        loop {
+            let pause = unmatched_since.map(|_| Instant::now() + PAUSE);
+            let growth =
+                self.await_output(task, lines.seen, [deadline, pause].into_iter().flatten().min())?;
+            let has_ended = growth.is_some_and(|growth| growth.has_ended);
+            let line_start = lines.offset;
+            if let Some(log) = self.open_log(task)? {
+                let end = log.end()?;
+                while let Some(text) = lines.next(&log, end)? {
+                    if let Some(line) = first(text) {
+                        return Ok(Some(line));
+                    }
+                }
+            }
+            let since = unmatched_since.filter(|_| lines.offset == line_start).unwrap_or_else(Instant::now);
+            let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+            let is_due = has_ended || is_late || growth.is_none() || since.elapsed() >= LONGEST_UNMATCHED;
+            unmatched_since = Some(since).filter(|_| !is_due && !lines.unfinished().is_empty());
+            match first(lines.unfinished()).filter(|_| is_due) {
+                None if !has_ended && is_late => {
+                    return Err(Error::new(
+                        Kind::Timeout,
+                        format!("task {} has printed no match yet", task.id),
+                    ));
+                }
+                None if !has_ended => {}
+                found => return Ok(found),
+            }
+        }
+    }
+}

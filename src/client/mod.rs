@@ -1,0 +1,236 @@
+//! The client side of the wire. It starts the daemon when there is none, and repeats a request
+//! under the same key when the daemon dies over it.
+
+pub mod caller;
+pub mod follow;
+pub mod inbox;
+pub mod wire;
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::Shutdown;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
+
+use rustix::fs::{Mode, OFlags};
+use serde::de::DeserializeOwned;
+
+use crate::config::paths::{self, Paths};
+use crate::error::{Context, Error, Kind, Result};
+use crate::keeper::crash;
+use crate::keeper::orders::{SOCKET, to_line};
+use crate::model::view::TaskView;
+use crate::model::{Inbox, TaskId};
+use wire::{Envelope, LARGEST_REQUEST, PAGE, Request, Submission, Submitted};
+
+/// A daemon that dies this often, each time within a second, is dying of the request.
+const MOST_QUICK_DEATHS: u32 = 25;
+
+pub struct Client {
+    pub paths: Paths,
+    /// The caller's own.
+    pub inbox: Inbox,
+    connection: Option<BufReader<SharedSocket>>,
+    canceller: Canceller,
+}
+
+/// Ends a client's current and later calls from another thread.
+#[derive(Clone, Default)]
+pub struct Canceller(Arc<Mutex<(bool, Option<Arc<UnixStream>>)>>);
+
+struct SharedSocket(Arc<UnixStream>);
+
+impl io::Read for SharedSocket {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        (&*self.0).read(buffer)
+    }
+}
+
+impl Canceller {
+    pub fn cancel(&self) {
+        let mut shared = self.0.lock().expect("nothing panics under this lock");
+        shared.0 = true;
+        let _ = shared.1.take().map(|socket| socket.shutdown(Shutdown::Both));
+    }
+
+    /// False if it is too late.
+    fn cover(&self, socket: Option<Arc<UnixStream>>) -> bool {
+        let mut shared = self.0.lock().expect("nothing panics under this lock");
+        shared.1 = socket;
+        !shared.0
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.canceller.cover(None);
+    }
+}
+
+impl Client {
+    /// It connects on the first call.
+    pub fn new(paths: Paths, inbox: Inbox) -> Self {
+        Self { paths, inbox, connection: None, canceller: Canceller::default() }
+    }
+
+    pub fn from_env() -> Result<Self> {
+        Ok(Self::new(Paths::from_env()?, inbox::of_caller()?.inbox))
+    }
+
+    pub fn canceller(&self) -> Canceller {
+        self.canceller.clone()
+    }
+
+    pub fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
+        self.call_until(request, None)
+    }
+
+    /// `None` if the answer has not come by the deadline.
+    pub fn call_before<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        deadline: Option<Instant>,
+    ) -> Result<Option<T>> {
+        match self.call_until(request, deadline) {
+            Err(error) if error.kind == Kind::Timeout => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Connects only to a daemon that already runs, and says whether there is one.
+    pub fn connect_if_running(&mut self) -> Result<bool> {
+        if self.connection.is_none() {
+            match connect(&self.paths.state) {
+                Ok(socket) => self.adopt(socket)?,
+                Err(error)
+                    if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
+                }
+                Err(error) => {
+                    return Err(error)
+                        .context(format_args!("cannot reach the daemon in {}", self.paths.state.display()));
+                }
+            }
+        }
+        Ok(self.connection.is_some())
+    }
+
+    /// Makes tasks. The caller is to show the reply's `notice`.
+    pub fn submit(&mut self, submission: Submission) -> Result<Submitted> {
+        let submitted = self.call(&Request::Submit(Box::new(submission)))?;
+        caller::anchor_login(&submitted);
+        Ok(submitted)
+    }
+
+    /// Fetches many tasks, a page at a time.
+    pub fn each_task(&mut self, ids: &[TaskId], mut visit: impl FnMut(TaskView) -> Result<()>) -> Result<()> {
+        for page in ids.chunks(PAGE) {
+            self.call::<Vec<TaskView>>(&Request::Show(page.to_vec()))?
+                .into_iter()
+                .try_for_each(&mut visit)?;
+        }
+        Ok(())
+    }
+
+    pub fn wait_for_hang_up(&mut self) {
+        let _ = self.connection.take().map(|mut connection| io::copy(&mut connection, &mut io::sink()));
+    }
+
+    fn call_until<T: DeserializeOwned>(&mut self, request: &Request, deadline: Option<Instant>) -> Result<T> {
+        let mut envelope = Envelope {
+            version: crate::VERSION.into(),
+            key: fresh_key(),
+            inbox: self.inbox.clone(),
+            patience: None,
+            request,
+        };
+        let mut quick_deaths = 0;
+        while quick_deaths < MOST_QUICK_DEATHS {
+            let began = Instant::now();
+            envelope.patience = deadline.map(|deadline| deadline.saturating_duration_since(began));
+            let line = to_line(&envelope);
+            if line.len() > LARGEST_REQUEST {
+                return Err(Error::usage(
+                    "the request is larger than the limit of 64 MiB; send less at once",
+                ));
+            }
+            if !self.connect_if_running()? {
+                self.launch_daemon()?;
+                self.connect_if_running()?;
+            }
+            if let Some(reply) = self.exchange(&line) {
+                return serde_json::from_slice(&reply).context("cannot read the daemon's reply")?;
+            }
+            self.connection = None;
+            self.check_not_cancelled(None)?;
+            if !self.paths.state.exists() {
+                return Err(Error::failed(format!("{} has been removed", self.paths.state.display())));
+            }
+            quick_deaths = if began.elapsed() < Duration::from_secs(1) { quick_deaths + 1 } else { 0 };
+        }
+        Err(Error::failed(
+            "the daemon keeps dying; its log is in the journal, or in daemon.log in the state folder",
+        ))
+    }
+
+    fn exchange(&mut self, line: &[u8]) -> Option<Vec<u8>> {
+        let connection = self.connection.as_mut()?;
+        crash::point("client-before-send");
+        (&*connection.get_ref().0).write_all(line).ok()?;
+        crash::point("client-after-send");
+        let mut reply = Vec::new();
+        connection.read_until(b'\n', &mut reply).ok()?;
+        crash::point("client-after-reply");
+        reply.ends_with(b"\n").then_some(reply)
+    }
+
+    fn adopt(&mut self, socket: UnixStream) -> Result<()> {
+        // The request carries the caller's environment.
+        if rustix::net::sockopt::socket_peercred(&socket).map_err(io::Error::from)?.uid
+            != rustix::process::geteuid()
+        {
+            return Err(Error::failed(format!(
+                "{} belongs to another user; set HOME or BGCTL_HOME",
+                self.paths.state.display()
+            )));
+        }
+        let socket = Arc::new(socket);
+        self.check_not_cancelled(Some(socket.clone()))?;
+        self.connection = Some(BufReader::with_capacity(32 << 10, SharedSocket(socket)));
+        Ok(())
+    }
+
+    fn check_not_cancelled(&self, socket: Option<Arc<UnixStream>>) -> Result<()> {
+        self.canceller.cover(socket).then_some(()).ok_or_else(|| Error::failed("the request was cancelled"))
+    }
+
+    fn launch_daemon(&self) -> Result<()> {
+        let mut launcher = Command::new(paths::program("bgctld")?);
+        launcher.arg("launch").args([&self.paths.state, &self.paths.config, &self.paths.home]);
+        let outcome = launcher.stdin(Stdio::null()).output().context("cannot start bgctld")?;
+        // A launcher that was killed has said nothing, and is simply tried again.
+        match outcome.status.code() {
+            Some(1..) => Err(Error::failed(String::from_utf8_lossy(&outcome.stderr).trim())),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Through a descriptor of the folder, since a socket's path holds only 108 bytes.
+pub fn connect(state: &Path) -> io::Result<UnixStream> {
+    let path = state.join(SOCKET);
+    if path.as_os_str().len() < 108 {
+        return UnixStream::connect(path);
+    }
+    let folder = rustix::fs::open(state, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    UnixStream::connect(format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()))
+}
+
+/// Starts with the time, so that the daemon can forget old ones in order.
+pub fn fresh_key() -> String {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let random = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id());
+    format!("{:016x}{random:016x}", now.as_micros())
+}

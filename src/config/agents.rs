@@ -1,0 +1,7 @@
+//! The `[agents]` settings.
+
+use serde::Deserialize;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Agents {}

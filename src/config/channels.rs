@@ -1,0 +1,9 @@
+//! The `[channels]` settings.
+
+use serde::Deserialize;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Channels {}
+
+pub type PostTo = String;

@@ -1,0 +1,167 @@
+//! Starting tasks: giving each a keeper, and telling the keeper what to do.
+
+use super::Core;
+use super::sightings::Duty;
+use crate::backend::Shape;
+use crate::drivers::Brief;
+use crate::error::Result;
+use crate::keeper::bytes::Bytes;
+use crate::keeper::crash;
+use crate::keeper::orders::{Assignment, DEFAULT_GRACE, Limits, Order, Stdin};
+use crate::model::TaskId;
+use crate::model::machine::Event;
+use crate::model::spec::{Backend, Job};
+use crate::model::task::{Place, Task};
+use crate::programs;
+
+/// More at once would only queue up in the manager, where priorities count for nothing.
+const MOST_STARTING: usize = 8;
+
+impl Core {
+    pub fn dispatch(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.agenda.should_dispatch)
+            || self.ending.is_some()
+            || self.keepers.hold_up.is_some()
+        {
+            return Ok(());
+        }
+        while self.keepers.starting < MOST_STARTING
+            && let Some((id, slots)) = self.queue.next()
+        {
+            let task = self.task(id)?;
+            let shape = self.shape_of(&task);
+            let keeper = self.take_keeper(shape);
+            // An earlier run's leftovers would share this one's log, ports and files.
+            self.keepers
+                .of_task(id)
+                .for_each(|earlier| _ = earlier.order(&Order::Stop { grace: DEFAULT_GRACE }));
+            self.keepers.give(&keeper, Duty::new(id, task.life.run_number()));
+            self.keepers.starting += 1;
+            let unit = shape.in_unit.then(|| self.backends.unit_name(&keeper));
+            self.apply(id, Event::Placed(Place { keeper: keeper.clone(), unit, slots }))?;
+            self.after_commit(move |core| {
+                core.duty(&keeper).into_iter().for_each(|duty| duty.is_committed = true);
+                core.send_assignment(&keeper)
+            });
+        }
+        self.agenda.should_dispatch = false;
+        Ok(())
+    }
+
+    fn shape_of(&self, task: &Task) -> Shape {
+        let options = &task.options;
+        let in_unit = match options.backend {
+            Backend::Systemd if !options.is_away() => true,
+            Backend::Process => false,
+            Backend::Auto | Backend::Systemd | Backend::Slurm => self.backends.manager.is_ok(),
+        };
+        if options.is_away() || !in_unit {
+            return Shape::plain(in_unit);
+        }
+        Shape { in_unit, gentle: options.gentle, limits: options.limits }
+    }
+
+    /// Sends it once the keeper holds its lock, the task's place is on disk, and no earlier keeper
+    /// has the task. So after a crash only the keeper named in the database can have started it.
+    pub fn send_assignment(&mut self, name: &str) -> Result<()> {
+        let keeper = self.keepers.get(name).filter(|keeper| keeper.is_ready);
+        let due =
+            keeper.and_then(|keeper| keeper.duty.as_ref()).filter(|duty| duty.is_committed && !duty.is_sent);
+        let Some((id, run)) = due.map(|duty| (duty.task, duty.run)) else { return Ok(()) };
+        if self.keepers.of_task(id).count() > 1 {
+            return Ok(());
+        }
+        let task = self.task(id)?;
+        if task.life.paused || (task.life.stop.is_some() && !task.life.resumes()) {
+            self.stop_counting_as_starting(name);
+            self.apply(id, Event::Unplaced { fault: None })?;
+            return self.release_keeper(name);
+        }
+        let assignment = self.assignment(&task, run)?;
+        crash::point("daemon-before-assignment");
+        self.duty(name).into_iter().for_each(|duty| duty.is_sent = true);
+        if let Some(keeper) = self.keepers.get(name) {
+            keeper.is_ready = false;
+            keeper.order(&Order::Run(Box::new(assignment)));
+        }
+        Ok(())
+    }
+
+    fn assignment(&mut self, task: &Task, run: u32) -> Result<Assignment> {
+        let (options, place) = (&task.options, task.life.place());
+        let mut surroundings = self.store.surroundings(task.id)?;
+        surroundings.set("BGCTL_TASK_ID", task.id.to_string());
+        if let Some(slot) = place.and_then(|place| place.slots.first()) {
+            surroundings.set("BGCTL_SLOT", slot.to_string());
+        }
+        if surroundings.var("PYTHONUNBUFFERED").is_none() {
+            surroundings.set("PYTHONUNBUFFERED", "1");
+        }
+        let (argv, stdin) = match &task.job {
+            Job::Program(argv) if !options.is_away() => (argv.clone(), options.stdin.clone()),
+            Job::Line(line) if !options.is_away() => {
+                (programs::shell_argv(line, &mut surroundings, options.cwd.as_path()), options.stdin.clone())
+            }
+            _ => {
+                (vec![self.backends.keeper.with_file_name("bgctld").into(), "drive".into()], self.brief(task))
+            }
+        };
+        // Time spent in earlier runs of this attempt counts. Elsewhere, the other side keeps the time.
+        let used = task
+            .life
+            .runs
+            .iter()
+            .filter(|run| run.attempt == task.life.attempt)
+            .map(|run| run.duration)
+            .sum();
+        Ok(Assignment {
+            task: task.id.0,
+            attempt: run,
+            argv,
+            cwd: if options.host.is_some() { "/".into() } else { options.cwd.clone() },
+            surroundings,
+            stdin,
+            timeout: options
+                .timeout
+                .filter(|_| !options.is_away())
+                .map(|timeout| timeout.saturating_sub(used)),
+            gentle: options.gentle && !options.is_away(),
+            log_max: options.log_max,
+            limits: if options.is_away() { Limits::default() } else { options.limits },
+            own_unit: place.is_some_and(|place| place.unit.is_some()),
+        })
+    }
+
+    fn brief(&mut self, task: &Task) -> Stdin {
+        self.refresh_settings();
+        let brief = Brief {
+            paths: self.paths.clone(),
+            task: task.id,
+            created_at: task.created_at,
+            attempt: task.life.attempt,
+            job: task.job.clone(),
+            options: (*task.options).clone(),
+            settings: self.settings.last_good().source.clone(),
+            stop: task.life.stop,
+            log_start: self.log_end(task),
+        };
+        Stdin::Given(Bytes(serde_json::to_vec(&brief).unwrap_or_default()))
+    }
+
+    /// Tells a task's keepers what its state asks of them. Saying it twice does no harm.
+    pub fn instruct_keeper(&mut self, id: TaskId) -> Result<()> {
+        let Some(task) = self.store.task(id)? else { return Ok(()) };
+        let current = task.life.place().map(|_| task.life.run_number());
+        for keeper in self.keepers.of_task(id) {
+            let Some(duty) = keeper.duty.as_ref().filter(|duty| duty.is_sent) else { continue };
+            keeper.order(&match task.life.stop {
+                _ if current.is_none() => continue,
+                _ if current != Some(duty.run) => Order::Stop { grace: DEFAULT_GRACE },
+                Some(_) if task.options.is_away() => Order::Cancel,
+                Some(grace) => Order::Stop { grace },
+                None => Order::Pause(task.life.paused),
+            });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,226 @@
+//! One client's connection: reading its requests, routing them, and replying after the commit.
+
+use std::cell::OnceCell;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+
+use super::serve::Ending;
+use super::{
+    Core, Daemon, Topic, clear, control, conversations, doctor, keepers, logout, lookup, notifier, schedules,
+    wakes,
+};
+use crate::client::wire::{DaemonStatus, Envelope, LARGEST_REQUEST, Request};
+use crate::error::{Error, Kind, Result};
+use crate::keeper::crash;
+use crate::keeper::orders::{GREETING, to_line};
+use crate::model::Inbox;
+
+/// Who asks, and under which key.
+pub struct Caller {
+    pub key: String,
+    pub inbox: Inbox,
+    pub pid: Option<i32>,
+    boot: String,
+    holder: OnceCell<String>,
+}
+
+/// A reply, already in its form for the wire.
+pub struct Reply(Vec<u8>);
+
+pub fn reply(answer: impl Serialize) -> Reply {
+    Reply(to_line(&Ok::<_, Error>(answer)))
+}
+
+impl Caller {
+    /// The name under which this connection holds wakes.
+    pub fn holder(&self) -> &str {
+        self.holder.get_or_init(|| wakes::holder_name(&self.boot, self.pid))
+    }
+}
+
+impl Core {
+    /// Runs `change` unless a repeat of this request already has, and gives the same answer.
+    pub fn once<T: Serialize + DeserializeOwned>(
+        &mut self,
+        caller: &Caller,
+        change: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        if let Some(answer) = self.store.reply_to(&caller.key)? {
+            return Ok(answer);
+        }
+        let answer = change(self)?;
+        self.store.remember_reply(&caller.key, &answer)?;
+        Ok(answer)
+    }
+}
+
+pub async fn serve(daemon: Daemon, socket: UnixStream) {
+    let Some(peer) = socket.peer_cred().ok().filter(|peer| peer.uid() == rustix::process::geteuid().as_raw())
+    else {
+        return;
+    };
+    let boot = daemon.0.borrow().boot.clone();
+    let mut caller = Caller {
+        key: String::new(),
+        inbox: Inbox::default(),
+        pid: peer.pid(),
+        boot,
+        holder: OnceCell::new(),
+    };
+    let mut socket = BufReader::new(socket);
+    while let Some(line) = read_line(&mut socket).await {
+        if let Some(name) = line.strip_prefix(GREETING.as_bytes()) {
+            let name = String::from_utf8_lossy(name).trim().to_owned();
+            return daemon.0.borrow().spawn(|daemon| keepers::tend(daemon, name, socket));
+        }
+        let outcome = tokio::select! {
+            biased;
+            outcome = answer(&daemon, &mut caller, line) => outcome,
+            // A client sends nothing while it waits, so this is its hang-up.
+            _ = socket.fill_buf() => break,
+        };
+        let Some(outcome) = outcome else { break };
+        // What was held for a `wait` that has not shown it belongs to the next reader.
+        let freed =
+            caller.holder.get().map_or(Ok(()), |holder| daemon.with(|core| core.free_wakes(holder, true)));
+        let line = match freed.and(daemon.committed().await).and(outcome) {
+            Ok(Reply(line)) => line,
+            Err(error) => to_line(&Err::<(), _>(error)),
+        };
+        crash::point("daemon-before-reply");
+        if socket.write_all(&line).await.is_err() {
+            break;
+        }
+        crash::point("daemon-after-reply");
+    }
+    if let Some(holder) = caller.holder.get() {
+        let _ =
+            daemon.with(|core| if core.ending.is_none() { core.free_wakes(holder, false) } else { Ok(()) });
+    }
+}
+
+async fn read_line(socket: &mut BufReader<UnixStream>) -> Option<Vec<u8>> {
+    let mut line = Vec::new();
+    socket.take(LARGEST_REQUEST as u64).read_until(b'\n', &mut line).await.ok()?;
+    line.ends_with(b"\n").then_some(line)
+}
+
+/// Tells one client why the daemon cannot start. The next one tries afresh.
+pub async fn refuse_one(listener: &UnixListener, error: &Error) {
+    let refusal = async {
+        while let Ok((socket, _)) = listener.accept().await {
+            let mut socket = BufReader::new(socket);
+            if read_line(&mut socket).await.is_some() {
+                let _ = std::fs::remove_file(crate::keeper::orders::SOCKET);
+                return drop(socket.write_all(&to_line(&Err::<(), _>(error))).await);
+            }
+        }
+    };
+    let _ = tokio::time::timeout(Duration::from_secs(5), refusal).await;
+}
+
+/// `None` if the client is to repeat its request to the next daemon.
+async fn answer(daemon: &Daemon, caller: &mut Caller, line: Vec<u8>) -> Option<Result<Reply>> {
+    let envelope = serde_json::from_slice::<Envelope<Request>>(&line);
+    let version = match &envelope {
+        Ok(envelope) => Some(envelope.version.clone()),
+        Err(_) => serde_json::from_slice::<Envelope<serde::de::IgnoredAny>>(&line)
+            .ok()
+            .map(|envelope| envelope.version),
+    };
+    drop(line);
+    let numbers =
+        |version: &str| version.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u32>>();
+    if version.is_some_and(|version| numbers(&version) > numbers(crate::VERSION)) {
+        daemon.0.borrow_mut().end(Ending::Stop);
+    }
+    if daemon.0.borrow().ending.is_some() {
+        return None;
+    }
+    // serde's own message could quote an environment value.
+    let Ok(envelope) = envelope else {
+        return Some(Err(Error::failed("the daemon cannot read this request")));
+    };
+    (caller.key, caller.inbox) = (envelope.key, envelope.inbox);
+    daemon.0.borrow_mut().refresh_settings();
+    crash::point("daemon-after-request");
+    let work = route(daemon, caller, envelope.request);
+    Some(match envelope.patience {
+        None => work.await,
+        Some(patience) => tokio::time::timeout(patience, work)
+            .await
+            .unwrap_or_else(|_| Err(Error::new(Kind::Timeout, "still going"))),
+    })
+}
+
+async fn route(daemon: &Daemon, caller: &Caller, request: Request) -> Result<Reply> {
+    match request {
+        Request::Submit(submission) => {
+            logout::making_tasks(daemon, caller, |core| core.submit(*submission, &caller.inbox))
+                .await
+                .map(reply)
+        }
+        Request::Rerun(tasks) => {
+            logout::making_tasks(daemon, caller, |core| core.rerun(&tasks, &caller.inbox)).await.map(reply)
+        }
+        Request::Overview => lookup::overview(daemon).await.map(reply),
+        Request::Find(tasks) => lookup::find(daemon, caller, &tasks).await.map(reply),
+        Request::Show(ids) => daemon.with(|core| core.views(&ids)).map(reply),
+        Request::Status(task) => lookup::status(daemon, caller, &task).await.map(reply),
+        Request::Output { task, beyond } => lookup::output(daemon, task, beyond).await.map(reply),
+        Request::Wait { tasks, any, shows_ends } => {
+            control::wait(daemon, caller, &tasks, any, shows_ends).await.map(reply)
+        }
+        Request::GroupChange { group, unfinished } => {
+            lookup::group_change(daemon, &group, unfinished).await.map(reply)
+        }
+        Request::Stop { tasks, grace, shows_ends } => {
+            control::stop(daemon, caller, &tasks, grace, shows_ends).await.map(reply)
+        }
+        Request::Pause { tasks, paused } => control::pause(daemon, caller, tasks, paused).await.map(reply),
+        Request::SetPriority { task, priority } => {
+            daemon.with(|core| core.set_priority(&task, &caller.inbox, priority)).map(reply)
+        }
+        Request::Send { task, bytes, close } => {
+            control::send(daemon, caller, &task, bytes, close).await.map(reply)
+        }
+        Request::Resize { task, rows, columns } => {
+            control::resize(daemon, task, rows, columns).await.map(reply)
+        }
+        Request::Clear(tasks) => clear::clear(daemon, caller, &tasks).await.map(reply),
+        Request::TakeWakes { inbox, wait, most } => {
+            wakes::take(daemon, caller, inbox, wait, most).await.map(reply)
+        }
+        Request::Ack(wakes) => daemon.with(|core| core.acknowledge(&wakes)).map(reply),
+        Request::Release(wakes) => daemon.with(|core| core.release(caller, &wakes)).map(reply),
+        Request::Events { since, wait } => lookup::events(daemon, since, wait).await.map(reply),
+        Request::Revision { seen } => daemon
+            .until(Topic::Anything, |core| Ok(Some(core.revision).filter(|&now| Some(now) != seen)))
+            .await
+            .map(reply),
+        Request::Groups => daemon.with(|core| Ok(core.group_views())).map(reply),
+        Request::Group { name, change } => {
+            daemon.with(|core| core.once(caller, |core| core.change_group(&name, &change))).map(reply)
+        }
+        Request::Reported(task) => daemon.with(|core| Ok(reply(core.touch_task(task)))),
+        Request::Anchor => logout::anchor(daemon).await.map(reply),
+        Request::Doctor => doctor::checks(daemon).await.map(reply),
+        Request::DaemonStatus => daemon.with(|core| {
+            let state = core.paths.state.display().to_string();
+            Ok(reply(DaemonStatus {
+                pid: std::process::id(),
+                version: crate::VERSION.into(),
+                backend: core.backends.automatic(),
+                state,
+            }))
+        }),
+        Request::DaemonStop => daemon.with(|core| Ok(reply(core.end(Ending::Stop)))),
+        Request::Notify(request) => notifier::serve(daemon, caller, request).await,
+        Request::Schedule(request) => schedules::serve(daemon, caller, request).await,
+        Request::Conversation(request) => conversations::serve(daemon, caller, request).await,
+    }
+}

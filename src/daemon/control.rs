@@ -1,0 +1,269 @@
+//! Acting on tasks and groups: wait, stop, pause, priority and input.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::connection::Caller;
+use super::{Core, Daemon, Topic};
+use crate::client::wire::{Ends, GroupChange, PAGE, Selection};
+use crate::drivers::read_report;
+use crate::error::{Error, Result};
+use crate::keeper::bytes::Bytes;
+use crate::keeper::orders::{Order, Stdin};
+use crate::keeper::processes::Process;
+use crate::model::machine::Event;
+use crate::model::spec::DEFAULT_GROUP;
+use crate::model::task::{Phase, State};
+use crate::model::{Inbox, TaskId, TaskRef};
+use crate::store::tasks::Filter;
+
+pub async fn wait(
+    daemon: &Daemon,
+    caller: &Caller,
+    selection: &Selection,
+    any: bool,
+    shows_ends: bool,
+) -> Result<Ends> {
+    let whole_group = selection.group.as_deref().filter(|_| selection.tasks.is_empty());
+    let ids = daemon.with(|core| match whole_group {
+        // Only `--any` and an agent need to know beforehand which tasks these are.
+        Some(_) if !any && !shows_ends => core.filter(selection).map(|_| Vec::new()),
+        Some(_) => {
+            core.select(&Selection { states: Phase::UNFINISHED.into(), ..selection.clone() }, &caller.inbox)
+        }
+        None => core.select(selection, &caller.inbox),
+    })?;
+    let _showing = daemon.with(|core| Ok(shows_ends.then(|| core.begin_showing(caller, &ids))))?;
+    let ended = match whole_group {
+        _ if any && !ids.is_empty() => {
+            let first_to_end =
+                |core: &mut Core| Ok(ids.iter().find(|id| !core.queue.contains(**id)).map(|id| vec![*id]));
+            daemon.until(Topic::Anything, first_to_end).await?
+        }
+        Some(group) => {
+            let drained = |core: &mut Core| {
+                if core.queue.group(group).is_some_and(|group| group.unfinished > 0) {
+                    return Ok(None);
+                }
+                core.store
+                    .find(Filter {
+                        states: &Phase::UNSUCCESSFUL,
+                        group: Some(group),
+                        not_rerun: true,
+                        ..Filter::default()
+                    })
+                    .map(Some)
+            };
+            daemon.until(Topic::Group(group.to_owned()), drained).await?
+        }
+        None => {
+            for &id in &ids {
+                daemon.until(Topic::Task(id), |core| Ok((!core.queue.contains(id)).then_some(()))).await?;
+            }
+            ids
+        }
+    };
+    daemon.with(|core| core.ends(caller, ended, shows_ends))
+}
+
+pub async fn stop(
+    daemon: &Daemon,
+    caller: &Caller,
+    selection: &Selection,
+    grace: Duration,
+    shows_ends: bool,
+) -> Result<Ends> {
+    let (ids, _showing) = daemon.with(|core| {
+        let ids = core.stoppable(selection, &caller.inbox)?;
+        let showing = shows_ends.then(|| core.begin_showing(caller, &ids));
+        // Newest first, so that a task is stopped and not skipped for the one that it waits for.
+        ids.iter().rev().try_for_each(|&id| core.stop(id, grace))?;
+        Ok((ids, showing))
+    })?;
+    let mut notice = None;
+    for &id in &ids {
+        notice = daemon.until(Topic::Task(id), |core| core.is_stopped(id, grace)).await?.or(notice);
+    }
+    daemon.with(|core| Ok(Ends { notice, ..core.ends(caller, ids, shows_ends)? }))
+}
+
+pub async fn pause(daemon: &Daemon, caller: &Caller, tasks: Vec<TaskRef>, paused: bool) -> Result<()> {
+    let ids = daemon.with(|core| {
+        let ids = core.select(&Selection::of(tasks), &caller.inbox)?;
+        for &id in &ids {
+            let task = core.task(id)?;
+            if task.life.end().is_some() {
+                return Err(Error::failed(format!("task {id} has ended; bgctl rerun {id} runs it again")));
+            } else if paused && task.options.is_away() && task.life.place().is_some() {
+                return Err(Error::failed(format!(
+                    "task {id} runs on another machine, and cannot be paused from here"
+                )));
+            }
+        }
+        ids.iter().try_for_each(|&id| core.apply(id, if paused { Event::Pause } else { Event::Resume }))?;
+        Ok(ids)
+    })?;
+    for id in ids {
+        let has_taken_effect = |core: &mut Core| {
+            let life = core.task(id)?.life;
+            let claim =
+                life.place().map(|place| core.duty(&place.keeper).and_then(|duty| duty.claim.as_ref()));
+            Ok(claim.is_none_or(|claim| claim.is_some_and(|claim| claim.paused == life.paused)).then_some(()))
+        };
+        daemon.until(Topic::Task(id), has_taken_effect).await?;
+    }
+    Ok(())
+}
+
+pub async fn send(
+    daemon: &Daemon,
+    caller: &Caller,
+    reference: &TaskRef,
+    bytes: Bytes,
+    close: bool,
+) -> Result<()> {
+    let id = daemon.with(|core| core.resolve(reference, &caller.inbox))?;
+    let order = Order::Input { key: caller.key.clone(), bytes, close };
+    let refused = |cause: &str| Error::failed(format!("cannot send to task {id}: {cause}"));
+    let mut is_sent = false;
+    let deliver = |core: &mut Core| {
+        let task = core.task(id)?;
+        match &task.life.state {
+            _ if task.options.stdin == Stdin::Null => {
+                Err(refused("it has no input; start it with --stdin or --tty"))
+            }
+            State::Starting(_) => Ok(None),
+            State::Running(place) => {
+                let Some(keeper) = core.keepers.get(&place.keeper) else { return Ok(None) };
+                is_sent = is_sent || keeper.order(&order);
+                keeper
+                    .took
+                    .remove(&caller.key)
+                    .map(|refusal| refusal.map_or(Ok(()), |cause| Err(refused(&cause))))
+                    .transpose()
+            }
+            _ if is_sent => Ok(Some(())),
+            _ => Err(refused(&format!("it is {}", task.life.phase()))),
+        }
+    };
+    daemon.until(Topic::Task(id), deliver).await
+}
+
+pub async fn resize(daemon: &Daemon, id: TaskId, rows: u16, columns: u16) -> Result<()> {
+    let deliver = |core: &mut Core| {
+        let is_sent = |keeper: &super::keepers::Keeper| {
+            keeper.duty.as_ref().is_some_and(|duty| duty.is_sent)
+                && keeper.order(&Order::Resize { rows, columns })
+        };
+        Ok((!core.queue.contains(id) || core.keepers.of_task(id).any(is_sent)).then_some(()))
+    };
+    daemon.until(Topic::Task(id), deliver).await
+}
+
+impl Core {
+    pub fn stop(&mut self, id: TaskId, grace: Duration) -> Result<()> {
+        self.apply(id, Event::Stop { grace })
+    }
+
+    /// Named tasks, or those of a group or inbox that are unfinished or have leftovers.
+    fn stoppable(&self, selection: &Selection, own_inbox: &Inbox) -> Result<Vec<TaskId>> {
+        if !selection.tasks.is_empty() {
+            return self.select(selection, own_inbox);
+        }
+        let mut ids =
+            self.select(&Selection { states: Phase::UNFINISHED.into(), ..selection.clone() }, own_inbox)?;
+        let with_leftovers: Vec<_> =
+            self.keepers.tasks().filter(|id| !self.queue.contains(*id)).map(TaskRef::Id).collect();
+        if !with_leftovers.is_empty() {
+            ids.extend(
+                self.select(&Selection { tasks: with_leftovers, ..selection.clone() }, own_inbox)
+                    .unwrap_or_default(),
+            );
+        }
+        Ok(ids)
+    }
+
+    /// Answers once nothing of the task is left, or with a notice if that has to wait for a host.
+    fn is_stopped(&self, id: TaskId, grace: Duration) -> Result<Option<Option<String>>> {
+        let survivors = self
+            .keepers
+            .of_task(id)
+            .filter_map(|keeper| keeper.duty.as_ref()?.claim.as_ref())
+            .flat_map(|claim| &claim.survivors);
+        let named: Vec<_> =
+            survivors.filter_map(|&pid| Some(format!("{pid} ({})", Process::read(pid)?.name))).collect();
+        if !named.is_empty() {
+            return Err(Error::failed(format!(
+                "task {id} has processes that you may not signal: {}; end them with sudo kill",
+                named.join(", ")
+            )));
+        }
+        if self.queue.contains(id) {
+            let unreachable = read_report(".".as_ref(), id).and_then(|report| report.unreachable);
+            return Ok(unreachable.map(|cause| {
+                Some(format!("task {id} will be stopped as soon as it can be reached: {cause}"))
+            }));
+        }
+        // Leftovers belong to no state, so the order to end them is given here.
+        let keepers = self.keepers.of_task(id).inspect(|keeper| _ = keeper.order(&Order::Stop { grace }));
+        Ok((keepers.count() == 0).then_some(None))
+    }
+
+    fn ends(&mut self, caller: &Caller, mut ids: Vec<TaskId>, shows_ends: bool) -> Result<Ends> {
+        let mut deciding = None;
+        for (index, &id) in ids.iter().enumerate().filter(|_| ids.len() > 1) {
+            if self.store.task(id)?.is_some_and(|task| task.life.phase() != Phase::Completed) {
+                deciding = Some(index);
+                break;
+            }
+        }
+        if let Some(index) = deciding {
+            ids[..=index].rotate_right(1);
+        }
+        let mut ends = Ends { tasks: self.views(&ids[..ids.len().min(PAGE)])?, ..Ends::default() };
+        if shows_ends {
+            self.hold_shown_ends(caller, &mut ends)?;
+        }
+        Ok(ends)
+    }
+
+    pub fn set_priority(&mut self, reference: &TaskRef, own_inbox: &Inbox, priority: i32) -> Result<()> {
+        let mut task = self.task(self.resolve(reference, own_inbox)?)?;
+        if task.life.end().is_some() {
+            return Err(Error::failed(format!(
+                "task {} has ended, so its priority no longer counts",
+                task.id
+            )));
+        }
+        Rc::make_mut(&mut task.options).priority = priority;
+        self.store.save_options(&task)?;
+        self.reschedule(&task, Timestamp::now());
+        Ok(())
+    }
+
+    pub fn change_group(&mut self, name: &str, change: &GroupChange) -> Result<()> {
+        let (rules, unfinished) = match self.group(name) {
+            Ok(group) => (group.rules, group.unfinished),
+            Err(_) if matches!(change, GroupChange::Slots(_)) => Default::default(),
+            Err(unknown) => return Err(unknown),
+        };
+        let rules = change.applied_to(rules);
+        match rules {
+            Some(rules) => self.queue.set_group(name, rules),
+            None if name == DEFAULT_GROUP => {
+                return Err(Error::failed("the default group cannot be removed"));
+            }
+            None if unfinished > 0 => {
+                return Err(Error::failed(format!(
+                    "group '{name}' has unfinished tasks; wait for them or stop them first"
+                )));
+            }
+            None => self.queue.remove_group(name),
+        }
+        self.agenda.should_dispatch = true;
+        self.touch(&Topic::Anything);
+        self.store.save_group(name, rules)
+    }
+}

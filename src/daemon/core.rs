@@ -1,0 +1,156 @@
+//! The daemon's state, and the one path by which a task changes: the new state, its event, its
+//! wake and its notification all join one transaction.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::{Rc, Weak};
+
+use jiff::Timestamp;
+
+use super::handle::Agenda;
+use super::keepers::Keepers;
+use super::serve::Ending;
+use super::settings::SettingsFile;
+use super::{Topic, journal, logout, notifier, schedules, wakes};
+use crate::backend::Backends;
+use crate::config::paths::Paths;
+use crate::error::{Error, Result};
+use crate::keeper::log_reader::{self, Layout, LogReader};
+use crate::model::TaskId;
+use crate::model::machine::{self, Effect, Event};
+use crate::model::notice::Occasion;
+use crate::model::queue::Queue;
+use crate::model::spec::Keep;
+use crate::model::task::Task;
+use crate::store::Store;
+
+pub struct Core {
+    pub itself: Weak<RefCell<Core>>,
+    pub paths: Paths,
+    pub boot: String,
+    pub store: Store,
+    pub settings: SettingsFile,
+    pub queue: Queue,
+    pub backends: Rc<Backends>,
+    pub keepers: Keepers,
+    pub agenda: Agenda,
+    pub showings: wakes::Showings,
+    pub logout: logout::State,
+    pub notifier: notifier::State,
+    pub schedules: schedules::State,
+    pub revision: u64,
+    pub ending: Option<Ending>,
+}
+
+impl Core {
+    pub fn task(&self, id: TaskId) -> Result<Task> {
+        self.store
+            .task(id)?
+            .ok_or_else(|| Error::failed(format!("there is no task {id}; see bgctl list --all")))
+    }
+
+    /// Feeds a task an event, and then whatever follows for the tasks that wait for it.
+    pub fn apply(&mut self, id: TaskId, event: Event) -> Result<()> {
+        let mut pending = VecDeque::from([(id, event)]);
+        while let Some((id, event)) = pending.pop_front() {
+            let now = Timestamp::now();
+            let mut task = self.task(id)?;
+            let earlier = task.life.clone();
+            let effects = machine::step(&mut task.life, &task.options, event, now);
+            if task.life != earlier {
+                self.store.save_life(&task, earlier.phase())?;
+                let doomed = self.reschedule(&task, now);
+                pending.extend(doomed.into_iter().map(|dependent| (dependent, Event::DependencyFailed(id))));
+            }
+            effects.into_iter().try_for_each(|effect| self.carry_out(effect, &task))?;
+        }
+        Ok(())
+    }
+
+    /// Tells the queue, and whoever waits, of a new or changed task. Returns the tasks that it dooms.
+    pub fn reschedule(&mut self, task: &Task, now: Timestamp) -> Vec<TaskId> {
+        let next_time = self.queue.next_time();
+        let doomed = self.queue.update(task, now);
+        if self.queue.next_time() != next_time {
+            self.touch(&Topic::Timers);
+        }
+        self.agenda.should_dispatch = true;
+        self.touch(&Topic::Group(task.options.group().to_owned()));
+        self.touch_task(task.id);
+        doomed
+    }
+
+    pub fn touch_task(&mut self, id: TaskId) {
+        [Topic::Task(id), Topic::Output(id), Topic::Anything].iter().for_each(|topic| self.touch(topic));
+    }
+
+    fn carry_out(&mut self, effect: Effect, task: &Task) -> Result<()> {
+        match effect {
+            Effect::Started => self.announce(task, "started"),
+            Effect::Resumed => self.announce(task, "resumed"),
+            Effect::Requeued => self.announce(task, "queued"),
+            Effect::Paused => {
+                self.announce(task, "paused")?;
+                notifier::announce(self, task, Occasion::Paused)
+            }
+            Effect::Ended => {
+                self.announce(task, &task.life.phase().to_string())?;
+                self.wake_for_end(task)?;
+                if schedules::on_end(self, task)? {
+                    notifier::announce(self, task, Occasion::Ended)?;
+                }
+                if task.options.keep.unwrap_or(self.settings.last_good().keep) != Keep::Forever {
+                    self.touch(&Topic::Expiry);
+                }
+                Ok(())
+            }
+            Effect::Instruct => {
+                let id = task.id;
+                self.after_commit(move |core| core.instruct_keeper(id));
+                Ok(())
+            }
+        }
+    }
+
+    /// Adds an event, and an entry in the journal.
+    pub fn announce(&mut self, task: &Task, what: &str) -> Result<()> {
+        self.store.add_event(task.id, what, Timestamp::now())?;
+        self.touch(&Topic::Anything);
+        let (id, said) = (task.id, task.life.end().map_or(what.to_owned(), |(_, outcome)| outcome.summary()));
+        self.after_lazy_commit(move |_| {
+            journal::note(id, said);
+            Ok(())
+        });
+        Ok(())
+    }
+
+    pub fn log_path(&self, id: TaskId) -> String {
+        self.paths.state.join(log_reader::path(id.0)).to_string_lossy().into_owned()
+    }
+
+    /// `None` if the task has no log, or it cannot be read.
+    pub fn open_log(&self, task: &Task) -> Option<LogReader> {
+        LogReader::open(&log_reader::path(task.id.0), Layout::new(task.id.0, task.options.log_max))
+            .ok()
+            .flatten()
+    }
+
+    pub fn log_end(&self, task: &Task) -> u64 {
+        self.open_log(task).and_then(|log| log.end().ok()).unwrap_or(0)
+    }
+
+    /// The end of the last attempt's output, as plain text.
+    pub fn log_tail(&self, task: &Task, chars: usize) -> String {
+        let attempt = task.life.runs.last().map(|run| run.attempt);
+        let from =
+            task.life.runs.iter().find(|run| Some(run.attempt) == attempt).map_or(0, |run| run.log_start);
+        let tail =
+            self.open_log(task).and_then(|log| crate::logs::tail(&log, from, log.end().ok()?, chars).ok());
+        tail.unwrap_or_default()
+    }
+
+    /// Something is queued, running or still to be delivered.
+    pub fn has_pending_work(&self) -> Result<bool> {
+        Ok(self.queue.unfinished() > 0 || self.keepers.any_has_a_task() || notifier::has_pending(self)?)
+    }
+}

@@ -1,0 +1,231 @@
+//! How the daemon's parts share the [`Core`], wait for changes, and commit.
+//!
+//! A part changes things inside [`Daemon::with`], which joins the one open transaction. That is
+//! committed when someone awaits [`Daemon::committed`], with whatever else has gathered by then.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, oneshot, watch};
+use tokio::task::{spawn_local, yield_now};
+use tokio::time::{Instant, timeout_at};
+
+use super::Core;
+use super::serve::Ending;
+use crate::error::{Error, Kind, Result};
+use crate::keeper::crash;
+use crate::model::{Inbox, TaskId};
+
+/// How long a change may stay uncommitted while nobody waits for it. Such a change is one that
+/// recovery would find again.
+const LAZY_COMMIT: Duration = Duration::from_millis(50);
+
+/// What can be waited for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Topic {
+    /// Its state, or its keeper's.
+    Task(TaskId),
+    /// Its log has grown past what was asked about, or its state has changed.
+    Output(TaskId),
+    Group(String),
+    Inbox(Inbox),
+    /// A holder has let go of wakes.
+    FreedWakes,
+    /// Any task, group, schedule or HUD entry.
+    Anything,
+    /// The next time at which a queued task is due.
+    Timers,
+    Expiry,
+    Settings,
+    Ending,
+    /// For a part's own use.
+    Named(&'static str),
+}
+
+type Effect = Box<dyn FnOnce(&mut Core) -> Result<()>>;
+
+#[derive(Default)]
+pub struct Agenda {
+    topics: HashMap<Topic, watch::Sender<()>>,
+    waiters: Vec<oneshot::Sender<Result<()>>>,
+    effects: Vec<Effect>,
+    is_urgent: bool,
+    /// Something may be startable.
+    pub should_dispatch: bool,
+    committer: Rc<Notify>,
+}
+
+#[derive(Clone)]
+pub struct Daemon(pub(super) Rc<RefCell<Core>>);
+
+impl Core {
+    /// Has whoever waits for `topic` look again.
+    pub fn touch(&mut self, topic: &Topic) {
+        if *topic == Topic::Anything {
+            self.revision += 1;
+        }
+        self.agenda.topics.remove(topic);
+    }
+
+    /// Resolves at the next [`Self::touch`] of any of the topics. Call it in the same borrow as the
+    /// read that it guards, and no change is missed.
+    pub fn subscribe(&mut self, topics: &[Topic]) -> impl Future<Output = ()> + use<> {
+        let subscribe = |topic: &Topic| {
+            let mut receiver = self.agenda.topics.entry(topic.clone()).or_default().subscribe();
+            Box::pin(async move { _ = receiver.changed().await })
+        };
+        let changes: Vec<_> = topics.iter().map(subscribe).collect();
+        async { drop(futures_util::future::select_all(changes).await) }
+    }
+
+    /// Asks for a commit at once, and runs `effect` after it.
+    pub fn after_commit(&mut self, effect: impl FnOnce(&mut Core) -> Result<()> + 'static) {
+        self.agenda.is_urgent = true;
+        self.after_lazy_commit(effect);
+    }
+
+    pub fn after_lazy_commit(&mut self, effect: impl FnOnce(&mut Core) -> Result<()> + 'static) {
+        self.agenda.effects.push(Box::new(effect));
+    }
+
+    pub fn daemon(&self) -> Daemon {
+        Daemon(self.itself.upgrade().expect("the core is borrowed through it"))
+    }
+
+    /// Runs a part in the background, and logs its error.
+    pub fn spawn<F: Future<Output = Result<()>> + 'static>(&self, part: impl FnOnce(Daemon) -> F) {
+        let work = part(self.daemon());
+        spawn_local(async {
+            if let Err(error) = work.await {
+                tracing::error!("{error}");
+            }
+        });
+    }
+
+    pub fn end(&mut self, ending: Ending) {
+        if self.failure().is_none() {
+            self.ending = Some(ending);
+            self.touch(&Topic::Ending);
+        }
+    }
+
+    fn failure(&self) -> Option<Error> {
+        match &self.ending {
+            Some(Ending::Failure(error)) => Some(error.clone()),
+            _ => None,
+        }
+    }
+
+    fn has_work(&self) -> bool {
+        self.store.has_uncommitted() || self.agenda.should_dispatch || !self.agenda.effects.is_empty()
+    }
+
+    /// After a failure memory and the database may disagree, so nothing more is committed.
+    fn commit(&mut self) -> Result<()> {
+        self.failure().map_or(Ok(()), Err)?;
+        crash::point("daemon-before-commit");
+        self.store.commit()?;
+        crash::point("daemon-after-commit");
+        Ok(())
+    }
+}
+
+impl Daemon {
+    /// Check before you change: an error undoes nothing, unless it is the database's own.
+    pub fn with<T>(&self, change: impl FnOnce(&mut Core) -> Result<T>) -> Result<T> {
+        let mut core = self.0.borrow_mut();
+        let outcome = change(&mut core);
+        if let Err(error) = &outcome
+            && error.kind == Kind::Store
+        {
+            core.end(Ending::Failure(error.clone()));
+        }
+        if core.has_work() {
+            core.agenda.committer.notify_one();
+        }
+        outcome
+    }
+
+    /// Runs `check` now, and after each touch of `topic`, until it has an answer.
+    pub async fn until<T>(
+        &self,
+        topic: Topic,
+        check: impl FnMut(&mut Core) -> Result<Option<T>>,
+    ) -> Result<T> {
+        self.until_any(&[topic], check).await
+    }
+
+    pub async fn until_any<T>(
+        &self,
+        topics: &[Topic],
+        mut check: impl FnMut(&mut Core) -> Result<Option<T>>,
+    ) -> Result<T> {
+        loop {
+            match self.with(|core| Ok(check(core)?.ok_or_else(|| core.subscribe(topics))))? {
+                Ok(answer) => return Ok(answer),
+                Err(change) => change.await,
+            }
+        }
+    }
+
+    /// Resolves once all that has been changed, and so all that has been read, is on disk.
+    pub async fn committed(&self) -> Result<()> {
+        let (sender, receiver) = oneshot::channel();
+        self.with(|core| {
+            if core.store.has_uncommitted() {
+                core.agenda.is_urgent = true;
+                core.agenda.waiters.push(sender);
+            } else {
+                let _ = sender.send(core.failure().map_or(Ok(()), Err));
+            }
+            Ok(())
+        })?;
+        receiver.await.unwrap_or_else(|_| Err(Error::failed("the daemon is stopping")))
+    }
+
+    pub async fn commit_forever(self) -> Result<()> {
+        let signal = self.0.borrow().agenda.committer.clone();
+        let mut lazy_deadline = None;
+        loop {
+            let is_due = match lazy_deadline {
+                Some(deadline) => {
+                    timeout_at(deadline, signal.notified()).await.is_err() || Instant::now() >= deadline
+                }
+                None => {
+                    signal.notified().await;
+                    false
+                }
+            };
+            // Whoever was woken by a change, or has a request waiting, joins this commit.
+            yield_now().await;
+            if let Err(error) = self.with(Core::dispatch) {
+                tracing::error!("{error}");
+            }
+            if is_due || self.0.borrow().agenda.is_urgent {
+                self.commit_now();
+                lazy_deadline = None;
+            } else if self.0.borrow().has_work() {
+                lazy_deadline.get_or_insert_with(|| Instant::now() + LAZY_COMMIT);
+            }
+        }
+    }
+
+    fn commit_now(&self) {
+        let outcome = self.with(Core::commit);
+        let agenda = |core: &mut Core| {
+            core.agenda.is_urgent = false;
+            (std::mem::take(&mut core.agenda.waiters), std::mem::take(&mut core.agenda.effects))
+        };
+        let (waiters, effects) = agenda(&mut self.0.borrow_mut());
+        for waiter in waiters {
+            let _ = waiter.send(outcome.clone());
+        }
+        for effect in effects.into_iter().filter(|_| outcome.is_ok()) {
+            if let Err(error) = self.with(effect) {
+                tracing::error!("{error}");
+            }
+        }
+    }
+}

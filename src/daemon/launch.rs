@@ -1,0 +1,169 @@
+//! Starting the daemon: in a unit of its own where there is a manager, else as a plain process.
+
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, io};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::inotify;
+use serde::{Deserialize, Serialize};
+
+use crate::backend::manager::{Manager, Scope, error_name, service};
+use crate::config::paths::{self, Paths};
+use crate::error::{Context, Error, Result};
+use crate::keeper::bytes::Bytes;
+use crate::keeper::{claim, log_reader};
+
+const INSTANCE: &str = "instance.json";
+pub const DAEMON_LOG: &str = "daemon.log";
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// What the daemon cannot tell from the state folder, in which it is started. It is kept there,
+/// so that systemd or a keeper can start the daemon too.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct Instance {
+    state: Bytes,
+    config: Bytes,
+    home: Bytes,
+    /// Or why there is none.
+    pub scope: Result<Scope, String>,
+}
+
+impl Instance {
+    pub fn read() -> Result<Self> {
+        let text = fs::read(INSTANCE).context("bgctld must be started in a state folder, as bgctl does")?;
+        serde_json::from_slice(&text).context(format_args!("cannot read {INSTANCE}"))
+    }
+
+    pub fn paths(&self) -> Paths {
+        Paths {
+            state: self.state.as_path().into(),
+            config: self.config.as_path().into(),
+            home: self.home.as_path().into(),
+        }
+    }
+
+    /// Only a change is written, so that the daemon can start on a full disk.
+    fn save(&self) -> io::Result<()> {
+        if Self::read().is_ok_and(|saved| saved == *self) {
+            return Ok(());
+        }
+        let draft = tempfile::NamedTempFile::new_in(".")?;
+        serde_json::to_writer(io::BufWriter::new(&draft), self)?;
+        draft.as_file().sync_data()?;
+        draft.persist(INSTANCE)?;
+        Ok(())
+    }
+}
+
+pub async fn launch(paths: Paths) -> Result<()> {
+    prepare_folder(&paths.state).context(format_args!("cannot use {}", paths.state.display()))?;
+    let scope = match env::var("BGCTL_BACKEND").as_deref() {
+        Ok("process") => Err("BGCTL_BACKEND=process was set when the daemon started".into()),
+        Err(_) | Ok("" | "auto") => Scope::find(),
+        Ok(other) => {
+            return Err(Error::usage(format!("BGCTL_BACKEND is '{other}'; it may be auto or process")));
+        }
+    };
+    start(Instance { state: paths.state.into(), config: paths.config.into(), home: paths.home.into(), scope })
+        .await
+}
+
+/// Starts the daemon of the current folder, as it was last started.
+pub async fn relaunch() -> Result<()> {
+    start(Instance::read()?).await
+}
+
+fn prepare_folder(state: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(state)?;
+    env::set_current_dir(state)?;
+    let folder = fs::metadata(".")?;
+    if folder.uid() != rustix::process::geteuid().as_raw() {
+        return Err(io::Error::other("it belongs to another user; set HOME or BGCTL_HOME"));
+    }
+    if folder.mode() & 0o077 != 0 {
+        fs::set_permissions(".", fs::Permissions::from_mode(0o700))?;
+    }
+    [claim::FOLDER, log_reader::FOLDER].into_iter().try_for_each(fs::create_dir_all)
+}
+
+async fn start(mut instance: Instance) -> Result<()> {
+    let one_at_a_time = File::open(claim::FOLDER)?;
+    // Some network file systems cannot lock a folder. The daemon's own lock still keeps it single.
+    let _ = one_at_a_time.lock();
+    let changes =
+        inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK).and_then(|changes| {
+            inotify::add_watch(&changes, ".", inotify::WatchFlags::MOVED_TO).map(|_| changes)
+        });
+    if is_listening() {
+        return Ok(());
+    }
+    let program = paths::program("bgctld")?;
+    if let Ok(scope) = instance.scope.clone() {
+        instance.save().context("cannot write to the state folder")?;
+        if let Err(error) = start_unit(&Manager::new(scope), &program, &instance.paths()).await {
+            instance.scope = Err(error.message);
+        }
+    }
+    if instance.scope.is_err() {
+        instance.save().context("cannot write to the state folder")?;
+        start_process(&program).context("cannot start the daemon")?;
+    }
+    let deadline = Instant::now() + START_TIMEOUT;
+    while !is_listening() {
+        let Some(left) = deadline.checked_duration_since(Instant::now()) else {
+            return Err(Error::failed(format!(
+                "the daemon did not start; see the journal, or {DAEMON_LOG} in the state folder"
+            )));
+        };
+        match &changes {
+            Ok(changes) => {
+                let _ = poll(&mut [PollFd::new(changes, PollFlags::IN)], left.try_into().ok().as_ref());
+                let _ = rustix::io::read(changes, &mut [0; 4096]);
+            }
+            // Editors use up a user's inotify instances.
+            Err(_) => std::thread::sleep(Duration::from_millis(5)),
+        }
+    }
+    Ok(())
+}
+
+pub fn is_listening() -> bool {
+    crate::client::connect(Path::new(".")).is_ok()
+}
+
+async fn start_unit(manager: &Manager, program: &Path, paths: &Paths) -> Result<()> {
+    let properties = || -> Result<_> {
+        let mut properties = service("bgctl daemon", program, "serve", &paths.state)?;
+        // Keepers of the process backend share this unit, and must outlive the daemon.
+        properties.extend([
+            ("KillMode", "process".into()),
+            ("OOMPolicy", "continue".into()),
+            ("TasksMax", u64::MAX.into()),
+        ]);
+        properties.push(("Restart", "on-abnormal".into()));
+        Ok(properties)
+    };
+    let name = format!("bgctld-{}", paths.tag());
+    let started = match manager.start_transient(&format!("{name}.service"), properties()?).await {
+        // The last daemon's unit stays while it is ending, or holds keepers.
+        Err(error) if error_name(&error) == Some("UnitExists") => {
+            manager.start_transient(&format!("{name}-{}.service", std::process::id()), properties()?).await
+        }
+        other => other,
+    };
+    started.context(format_args!("the {} did not start a unit", manager.scope))
+}
+
+fn start_process(program: &Path) -> io::Result<()> {
+    let log = File::options().append(true).create(true).open(DAEMON_LOG).map_or(Stdio::null(), Stdio::from);
+    let mut daemon = Command::new(program);
+    daemon
+        .arg("serve")
+        .env_clear()
+        .env("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+    daemon.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn().map(drop)
+}

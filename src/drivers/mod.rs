@@ -1,0 +1,139 @@
+//! A prompt, a watch, a Slurm job or a task on another host is an ordinary task whose command is
+//! `bgctld drive`. The driver follows the real thing, prints its output, and leaves a report.
+//!
+//! A driver runs with the task's environment and folder. SIGTERM ends it as it would any command.
+//! One that follows work elsewhere leaves that work alone then, since it is run again after a
+//! reboot; SIGUSR1, or [`Brief::stop`], tells it to cancel the work.
+
+pub mod prompt;
+pub mod slurm;
+pub mod ssh;
+pub mod watch;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::client::Client;
+use crate::client::wire::{Request, Submission};
+use crate::config::Settings;
+use crate::config::paths::Paths;
+use crate::error::{Context, Result};
+use crate::keeper::log_reader;
+use crate::model::TaskId;
+use crate::model::report::Report;
+use crate::model::spec::{Backend, Job, Options};
+use crate::model::task::{Outcome, Phase, Reason};
+
+/// What a driver reads on its standard input.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Brief {
+    pub paths: Paths,
+    pub task: TaskId,
+    pub created_at: jiff::Timestamp,
+    pub attempt: u32,
+    pub job: Job,
+    pub options: Options,
+    /// The last settings that could be read.
+    pub settings: String,
+    /// A stop that was asked for before this run, with its grace.
+    pub stop: Option<Duration>,
+    /// The length of the log before this run.
+    pub log_start: u64,
+}
+
+/// What a driver works with.
+pub struct Drive {
+    pub brief: Brief,
+    pub settings: Settings,
+    /// As an earlier run of this attempt left it, less its outcome; otherwise blank.
+    pub report: Report,
+}
+
+/// Relative to the state folder.
+pub fn report_path(task: TaskId) -> PathBuf {
+    log_reader::path(task.0).with_extension("report")
+}
+
+pub fn read_report(state: &Path, task: TaskId) -> Option<Report> {
+    serde_json::from_slice(&std::fs::read(state.join(report_path(task))).ok()?).ok()
+}
+
+pub fn needs_driver(job: &Job, options: &Options) -> bool {
+    options.is_away() || matches!(job, Job::Prompt(_) | Job::Watch(_))
+}
+
+/// Refuses, when the task is made, what its driver could not do. The daemon calls it, so it must not block.
+pub fn check(job: &Job, submission: &Submission, settings: &Settings) -> Result<()> {
+    match job {
+        _ if submission.options.host.is_some() => ssh::check(job, submission),
+        _ if submission.options.backend == Backend::Slurm => slurm::check(job, submission, settings),
+        Job::Prompt(prompt) => prompt::check(prompt, submission, settings),
+        Job::Program(_) | Job::Line(_) | Job::Watch(_) => Ok(()),
+    }
+}
+
+pub fn main() -> Result<ExitCode> {
+    let mut drive = Drive::from_stdin()?;
+    let outcome = drive.run().unwrap_or_else(|error| {
+        eprintln!("bgctl: {error}");
+        Some(Outcome::new(Phase::Failed, Reason::Spawn).because(error.message))
+    });
+    let status = outcome.as_ref().map_or(0, Outcome::wait_status);
+    drive.report = Report { outcome, waiting_for: None, unreachable: None, ..drive.report };
+    drive.save()?;
+    Ok(status.into())
+}
+
+impl Drive {
+    fn from_stdin() -> Result<Self> {
+        let brief: Brief =
+            serde_json::from_reader(io::stdin().lock()).context("bgctld drive is started by the daemon")?;
+        let settings = Settings::parse(brief.settings.clone()).context("cannot read the settings")?;
+        let earlier =
+            read_report(&brief.paths.state, brief.task).filter(|report| report.attempt == brief.attempt);
+        let report =
+            Report { attempt: brief.attempt, outcome: None, resume_at: None, ..earlier.unwrap_or_default() };
+        let drive = Self { brief, settings, report };
+        drive.save()?;
+        Ok(drive)
+    }
+
+    /// `None` only together with [`Report::resume_at`].
+    fn run(&mut self) -> Result<Option<Outcome>> {
+        match self.brief.job.clone() {
+            _ if self.brief.options.host.is_some() => ssh::drive(self).map(Some),
+            _ if self.brief.options.backend == Backend::Slurm => slurm::drive(self).map(Some),
+            Job::Prompt(prompt) => prompt::drive(&prompt, self),
+            Job::Watch(target) => watch::drive(&target, self).map(Some),
+            Job::Program(_) | Job::Line(_) => Err(crate::error::Error::failed("a command needs no driver")),
+        }
+    }
+
+    /// Puts the report on disk, whole and synced.
+    pub fn save(&self) -> Result<()> {
+        let path = self.brief.paths.state.join(report_path(self.brief.task));
+        let folder = self.brief.paths.state.join(log_reader::FOLDER);
+        let write = || -> io::Result<()> {
+            let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
+            draft.write_all(&serde_json::to_vec(&self.report)?)?;
+            draft.as_file().sync_data()?;
+            draft.persist(&path)?;
+            std::fs::File::open(&folder)?.sync_all()
+        };
+        write().context(format_args!("cannot write {}", path.display()))
+    }
+
+    /// Saves the report, and tells the daemon to look at it.
+    pub fn publish(&self) -> Result<()> {
+        self.save()?;
+        let mut client = Client::new(self.brief.paths.clone(), Default::default());
+        if client.connect_if_running().unwrap_or(false) {
+            let _ = client.call::<()>(&Request::Reported(self.brief.task));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,13 @@
+//! Watches.
+#![allow(unused)]
+
+use super::Drive;
+use crate::client::wire::Submission;
+use crate::config::Settings;
+use crate::error::{Error, Result};
+use crate::model::spec::*;
+use crate::model::task::Outcome;
+
+pub fn drive(target: &Target, drive: &mut Drive) -> Result<Outcome> {
+    Err(Error::failed("not built yet"))
+}

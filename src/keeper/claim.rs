@@ -1,0 +1,158 @@
+//! A keeper's file: locked while it lives, with its claim on an attempt and that attempt's exit
+//! record. After any crash this file tells what is true.
+//!
+//! It is allocated and synced before the keeper takes a task, so that later writes need neither
+//! disk space nor a change to the folder. Each half is JSON padded with spaces.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rustix::fs::{FlockOperation, fcntl_lock};
+use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
+use serde::{Deserialize, Serialize};
+
+use super::processes::Identity;
+
+pub const FOLDER: &str = "run";
+pub const VERSION: u32 = 1;
+const HALF: usize = 2048;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub version: u32,
+    pub task: u64,
+    pub attempt: u32,
+    pub boot: String,
+    pub keeper_pid: i32,
+    pub started_at: SystemTime,
+    /// Where this attempt's output starts.
+    pub log_start: u64,
+    /// The inode of the output pipe, by which the task's processes are known without the keeper.
+    pub pipe: Option<u64>,
+    pub command: Option<Identity>,
+    pub paused: bool,
+    /// Processes that the keeper was told to end, and may not signal.
+    pub survivors: Vec<i32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub task: u64,
+    pub attempt: u32,
+    pub ended_at: SystemTime,
+    pub exit: Exit,
+    pub cause: Option<Cause>,
+    pub usage: Usage,
+    pub log_end: u64,
+    /// Bytes of output that the log does not hold.
+    pub dropped: u64,
+    /// Other processes outlived the command.
+    pub has_leftovers: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    NotStarted(String),
+}
+
+/// Why the command ended, where that was not its own doing.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Cause {
+    Stop,
+    Timeout,
+    External,
+    OutOfMemory,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub cpu_micros: u64,
+    pub memory_peak: u64,
+}
+
+fn path(name: &str) -> PathBuf {
+    Path::new(FOLDER).join(name)
+}
+
+/// The keeper's side.
+pub struct ClaimFile {
+    file: File,
+    is_used: bool,
+}
+
+impl ClaimFile {
+    pub fn create(name: &str) -> io::Result<Self> {
+        let file = File::options().write(true).create_new(true).mode(0o600).open(path(name))?;
+        // An fcntl lock, which the command does not inherit.
+        fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive)?;
+        file.write_all_at(&[b' '; 2 * HALF], 0)?;
+        file.sync_all()?;
+        File::open(FOLDER)?.sync_all()?;
+        Ok(Self { file, is_used: false })
+    }
+
+    pub fn write_claim(&mut self, claim: &Claim) -> io::Result<()> {
+        self.is_used = true;
+        self.write_half(claim, 0)
+    }
+
+    pub fn write_record(&self, record: &Record) -> io::Result<()> {
+        self.write_half(record, HALF as u64)
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        self.file.sync_data()
+    }
+
+    /// The daemon removes the file once it has taken in what it says.
+    pub fn awaits_a_daemon(&self) -> bool {
+        self.is_used && self.file.metadata().is_ok_and(|file| file.nlink() > 0)
+    }
+
+    fn write_half(&self, content: &impl Serialize, offset: u64) -> io::Result<()> {
+        let mut half = [b' '; HALF];
+        serde_json::to_writer(&mut half[..], content)?;
+        self.file.write_all_at(&half, offset)
+    }
+}
+
+/// What a keeper's file says. A missing file says nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Sighting {
+    /// The keeper, if it lives.
+    pub holder: Option<Pid>,
+    pub claim: Option<Claim>,
+    pub record: Option<Record>,
+}
+
+pub fn look(name: &str) -> io::Result<Sighting> {
+    let file = match File::open(path(name)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Sighting::default()),
+        other => other?,
+    };
+    // The lock comes first: once it is seen free, the content is final.
+    let holder = fcntl_getlk(&file, &Flock::from(FlockType::WriteLock))?.and_then(|lock| lock.pid);
+    let mut content = [b' '; 2 * HALF];
+    file.read_at(&mut content, 0)?;
+    let (claim, record) = parse(&content);
+    Ok(Sighting { holder, claim, record })
+}
+
+pub fn parse(content: &[u8]) -> (Option<Claim>, Option<Record>) {
+    let (first, second) = content.split_at(HALF.min(content.len()));
+    let claim = serde_json::from_slice::<Claim>(first.trim_ascii_end()).ok();
+    // A keeper that takes a second task still has the first one's record.
+    let record = serde_json::from_slice::<Record>(second.trim_ascii_end()).ok().filter(|record| {
+        claim.as_ref().is_some_and(|claim| (claim.task, claim.attempt) == (record.task, record.attempt))
+    });
+    (claim, record)
+}
+
+pub fn remove(name: &str) -> io::Result<()> {
+    std::fs::remove_file(path(name))
+}

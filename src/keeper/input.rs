@@ -1,0 +1,64 @@
+//! What `send` and `attach` type to the command, held until it reads.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Write};
+
+const MOST_UNREAD: usize = 16 << 20;
+const KEYS_REMEMBERED: usize = 64;
+const END_OF_TRANSMISSION: u8 = 4;
+
+#[derive(Default)]
+pub struct Input {
+    file: Option<File>,
+    is_terminal: bool,
+    unwritten: VecDeque<u8>,
+    is_closing: bool,
+    keys: VecDeque<String>,
+}
+
+impl Input {
+    pub fn new(file: Option<File>, is_terminal: bool) -> Self {
+        Self { file, is_terminal, ..Self::default() }
+    }
+
+    pub fn accept(&mut self, key: &str, bytes: &[u8], close: bool) -> Result<(), &'static str> {
+        if self.keys.iter().any(|known| known == key) {
+            return Ok(());
+        }
+        if self.file.is_none() || self.is_closing {
+            return Err("its input is closed");
+        }
+        if self.unwritten.len() + bytes.len() > MOST_UNREAD {
+            return Err("it would have over 16 MiB of unread input");
+        }
+        self.keys.truncate(KEYS_REMEMBERED);
+        self.keys.push_front(key.to_owned());
+        self.unwritten.extend(bytes);
+        if close && self.is_terminal {
+            self.unwritten.push_back(END_OF_TRANSMISSION);
+        } else {
+            self.is_closing = close;
+        }
+        self.flush();
+        Ok(())
+    }
+
+    /// The descriptor to wait on, while there is something to write.
+    pub fn blocked(&self) -> Option<&File> {
+        self.file.as_ref().filter(|_| !self.unwritten.is_empty())
+    }
+
+    pub fn flush(&mut self) {
+        while let Some(mut file) = self.blocked() {
+            match file.write(self.unwritten.as_slices().0) {
+                Ok(written) => drop(self.unwritten.drain(..written)),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
+                Err(_) => self.file = None,
+            }
+        }
+        if self.is_closing {
+            self.file = None;
+        }
+    }
+}

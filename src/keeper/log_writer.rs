@@ -1,0 +1,159 @@
+//! Writing a log. It never fails and never blocks the task: at `--log-max`, or before the disk is
+//! full, the log gives up its middle.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+
+use rustix::fs::{Mode, OFlags, fstatvfs};
+
+use super::log_reader::{self, Layout};
+
+/// The end that survives when the disk is short of room.
+const SHORT_TAIL: u64 = 256 << 10;
+const BYTES_BETWEEN_DISK_CHECKS: u64 = 256 << 10;
+
+pub struct LogWriter {
+    file: File,
+    layout: Layout,
+    most: u64,
+    length: u64,
+    cut: Option<u64>,
+    unchecked: u64,
+    /// The latest output that the disk refused, and how much came before it.
+    refused: Vec<u8>,
+    lost: u64,
+    lost_earlier: u64,
+}
+
+impl LogWriter {
+    pub fn open(task: u64, log_max: Option<u64>) -> io::Result<Self> {
+        let path = log_reader::path(task);
+        let file =
+            File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
+        let layout = Layout::new(task, log_max);
+        let length = file.metadata()?.len();
+        let cut = if length > layout.head { layout.dropped(&file)? } else { None };
+        let most = log_max.unwrap_or(u64::MAX);
+        Ok(Self {
+            file,
+            layout,
+            most,
+            length,
+            cut,
+            unchecked: 0,
+            refused: Vec::new(),
+            lost: 0,
+            lost_earlier: 0,
+        })
+    }
+
+    pub fn end(&self) -> u64 {
+        self.layout.offset(self.length, self.cut)
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.cut.unwrap_or(0) + self.lost_earlier + self.lost + self.refused.len() as u64
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) {
+        self.retry_refused();
+        let rest = if self.refused.is_empty() { self.write(bytes) } else { bytes };
+        self.refused.extend(rest);
+        let excess = self.refused.len().saturating_sub(SHORT_TAIL as usize);
+        self.refused.drain(..excess);
+        self.lost += excess as u64;
+    }
+
+    pub fn retry_refused(&mut self) {
+        if self.lost > 0 {
+            let note = format!("\n[bgctl dropped {} bytes here: the disk was full]\n", self.lost);
+            if self.file.write_all_at(note.as_bytes(), self.length).is_err() {
+                let _ = self.file.set_len(self.length);
+                return;
+            }
+            self.length += note.len() as u64;
+            self.lost_earlier += std::mem::take(&mut self.lost);
+        }
+        let refused = std::mem::take(&mut self.refused);
+        self.refused = self.write(&refused).to_vec();
+    }
+
+    pub fn sync(&self) {
+        if self.length > 0 {
+            let _ = self.file.sync_data();
+        }
+    }
+
+    /// Returns what the disk would not take.
+    fn write<'a>(&mut self, mut bytes: &'a [u8]) -> &'a [u8] {
+        while !bytes.is_empty() {
+            if self.length >= self.most {
+                self.cut_middle((self.most - self.layout.tail_position()) / 2);
+            }
+            let room = self.most.saturating_sub(self.length).min(bytes.len() as u64);
+            match self.file.write_at(&bytes[..room as usize], self.length) {
+                Ok(written @ 1..) => {
+                    self.length += written as u64;
+                    self.unchecked += written as u64;
+                    bytes = &bytes[written..];
+                }
+                _ if self.make_room() => {}
+                _ => break,
+            }
+        }
+        if self.unchecked >= BYTES_BETWEEN_DISK_CHECKS {
+            self.unchecked = 0;
+            if self.disk_is_nearly_full() {
+                self.make_room();
+            }
+        }
+        bytes
+    }
+
+    fn disk_is_nearly_full(&self) -> bool {
+        fstatvfs(&self.file).is_ok_and(|disk| {
+            let reserve = (disk.f_blocks * disk.f_frsize / 20).clamp(2 << 20, 256 << 20);
+            disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < reserve
+        })
+    }
+
+    fn make_room(&mut self) -> bool {
+        self.length > self.layout.tail_position() + 2 * SHORT_TAIL && self.cut_middle(SHORT_TAIL)
+    }
+
+    /// Truncates, marks, then refills, so that a reader never sees bytes at a wrong offset.
+    fn cut_middle(&mut self, keep: u64) -> bool {
+        let Ok((mut tail, kept)) =
+            self.copy_of_tail(keep).or_else(|_| self.copy_of_tail(keep.min(SHORT_TAIL)))
+        else {
+            return false;
+        };
+        let dropped = self.end() - self.layout.head - kept;
+        if self.file.set_len(self.layout.tail_position()).is_err() {
+            return false;
+        }
+        let _ = self.file.write_all_at(self.layout.marker(dropped).as_bytes(), self.layout.head);
+        let _ = self.file.seek(SeekFrom::End(0)).and_then(|_| io::copy(&mut tail, &mut self.file));
+        self.length = self.file.metadata().map_or(self.layout.tail_position(), |file| file.len());
+        self.cut = Some(dropped);
+        true
+    }
+
+    fn copy_of_tail(&self, length: u64) -> io::Result<(File, u64)> {
+        let mut copy = File::from(if length <= SHORT_TAIL {
+            rustix::fs::memfd_create("tail", rustix::fs::MemfdFlags::CLOEXEC)?
+        } else {
+            rustix::fs::open(
+                log_reader::FOLDER,
+                OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC,
+                Mode::RUSR,
+            )?
+        });
+        (&self.file).seek(SeekFrom::Start(self.length - length))?;
+        io::copy(&mut (&self.file).take(length), &mut copy)?;
+        copy.flush()?;
+        copy.rewind()?;
+        Ok((copy, length))
+    }
+}

@@ -1,0 +1,130 @@
+//! The supervisor of one task, and the formats that it shares with the daemon. It is why the
+//! daemon may die: it owns the command's output, its timeout and its exit record.
+//!
+//! A keeper runs in the state folder, with its link to the daemon as standard input.
+
+pub mod bytes;
+mod cgroup;
+pub mod claim;
+pub mod crash;
+mod input;
+mod link;
+pub mod log_reader;
+mod log_writer;
+pub mod orders;
+pub mod processes;
+mod spawn;
+mod supervisor;
+pub mod sys;
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode, Stdio};
+
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{getpid, set_child_subreaper};
+
+use claim::ClaimFile;
+use link::Link;
+use orders::{Assignment, Notice, Order};
+use supervisor::Supervisor;
+
+/// Asks a keeper to connect to a daemon that has just started.
+pub const RECONNECT: Signal = Signal::SIGUSR1;
+
+/// What a keeper has before, and between, its tasks.
+struct Keeper {
+    name: String,
+    boot: String,
+    file: ClaimFile,
+    link: Link,
+    signals: SignalFd,
+    owes_reconnection: bool,
+}
+
+pub fn main() -> ExitCode {
+    let Some(name) = std::env::args().nth(1).filter(|name| !name.starts_with('-')) else {
+        eprintln!("bgctl-keeper is started by bgctld; see bgctl(1)");
+        return ExitCode::from(2);
+    };
+    match Keeper::enlist(name).and_then(Keeper::serve) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("bgctl-keeper: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+impl Keeper {
+    fn enlist(name: String) -> io::Result<Self> {
+        use Signal::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+        let handled = SigSet::from_iter([SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGXFSZ, RECONNECT]);
+        handled.thread_block()?;
+        let signals = SignalFd::with_flags(&handled, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        // Fails only where the keeper already leads a session, as it does in a unit.
+        let _ = rustix::process::setsid();
+        set_child_subreaper(Some(getpid()))?;
+        let mut link = Link::from_stdin()?;
+        let file = ClaimFile::create(&name).inspect_err(|error| {
+            link.send(&Notice::Unfit(format!("cannot create a claim: {error}")));
+        })?;
+        Ok(Self { name, boot: processes::boot_id()?, file, link, signals, owes_reconnection: false })
+    }
+
+    fn serve(mut self) -> io::Result<()> {
+        while let Some(assignment) = self.next_assignment()? {
+            let is_childless = Supervisor::run(&mut self, &assignment)?;
+            if assignment.own_unit || !is_childless {
+                break;
+            }
+        }
+        self.file.sync()?;
+        if self.link.daemon_crashed() && self.file.awaits_a_daemon() {
+            revive_daemon()?;
+        }
+        Ok(())
+    }
+
+    fn next_assignment(&mut self) -> io::Result<Option<Box<Assignment>>> {
+        self.link.send(&Notice::Ready);
+        loop {
+            // Orders meant for the previous task may still be on their way.
+            while let Some(order) = self.link.next_order() {
+                if let Order::Run(assignment) = order {
+                    return Ok(Some(assignment));
+                }
+            }
+            let Some(link) = self.link.socket() else { return Ok(None) };
+            let mut sources = [PollFd::new(link, PollFlags::IN), PollFd::new(&self.signals, PollFlags::IN)];
+            rustix::io::retry_on_intr(|| poll(&mut sources, None))?;
+            let [link_ready, signalled] = sources.map(|source| !source.revents().is_empty());
+            while signalled && let Some(signal) = self.next_signal()? {
+                match signal {
+                    Signal::SIGCHLD | Signal::SIGXFSZ => {}
+                    // The old link may still hold an assignment, which must be read first.
+                    RECONNECT => self.owes_reconnection = true,
+                    _ => return Ok(None),
+                }
+            }
+            if link_ready {
+                self.link.receive();
+            }
+        }
+    }
+
+    fn next_signal(&mut self) -> io::Result<Option<Signal>> {
+        let info = self.signals.read_signal()?;
+        Ok(info.and_then(|info| Signal::try_from(info.ssi_signo as i32).ok()))
+    }
+}
+
+/// An end must be announced, and the queue must go on, even if no client ever calls again.
+fn revive_daemon() -> io::Result<()> {
+    set_child_subreaper(None)?;
+    let keeper = std::env::args_os().next().unwrap_or_default();
+    let daemon = std::path::Path::new(&keeper).with_file_name("bgctld");
+    Err(Command::new(daemon).arg("launch").stdin(Stdio::null()).exec())
+}

@@ -1,0 +1,122 @@
+//! Starting the command, with exactly what its caller had.
+
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::os::fd::OwnedFd;
+use std::process::Command;
+
+use nix::sys::signal::SigSet;
+use rustix::fs::{MemfdFlags, Mode, OFlags, fcntl_setfl, fstat, memfd_create};
+use rustix::process::{getpriority_process, ioctl_tiocsctty, setpriority_process, setsid, umask};
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+use rustix::termios::{Winsize, tcsetwinsize};
+
+use super::orders::{Assignment, Stdin};
+use super::sys;
+
+const GENTLE_NICENESS: i32 = 10;
+
+/// The keeper's ends of the command's standard streams. Neither blocks.
+pub struct Ends {
+    pub output: File,
+    pub input: Option<File>,
+}
+
+pub struct Streams {
+    ends: Ends,
+    stdin: OwnedFd,
+    stdout: OwnedFd,
+}
+
+impl Streams {
+    pub fn open(kind: &Stdin) -> io::Result<Self> {
+        let (stdin, input): (OwnedFd, _) = match kind {
+            Stdin::Terminal => return Self::terminal(),
+            Stdin::Null => (File::open("/dev/null")?.into(), None),
+            Stdin::Pipe => {
+                let (reader, writer) = io::pipe()?;
+                (reader.into(), Some(nonblocking(writer.into())?))
+            }
+            Stdin::Given(bytes) => {
+                let mut file = File::from(memfd_create("stdin", MemfdFlags::CLOEXEC)?);
+                file.write_all(&bytes.0)?;
+                file.rewind()?;
+                (file.into(), None)
+            }
+        };
+        // A pipe, since `echo >/dev/stderr` would truncate the log if given the file itself.
+        let (reader, writer) = io::pipe()?;
+        Ok(Self { ends: Ends { output: nonblocking(reader.into())?, input }, stdin, stdout: writer.into() })
+    }
+
+    fn terminal() -> io::Result<Self> {
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let master = nonblocking(openpt(flags)?)?;
+        unlockpt(&master)?;
+        resize(&master, 24, 80)?;
+        let terminal = ioctl_tiocgptpeer(&master, flags)?;
+        let ends = Ends { input: Some(master.try_clone()?), output: master };
+        Ok(Self { ends, stdin: terminal.try_clone()?, stdout: terminal })
+    }
+
+    pub fn output_inode(&self) -> Option<u64> {
+        fstat(&self.stdout).ok().map(|status| status.st_ino)
+    }
+
+    /// Returns the command's pid. The command leads a session of its own.
+    pub fn spawn(self, assignment: &Assignment) -> io::Result<(i32, Ends)> {
+        let (program, arguments) = assignment.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let surroundings = &assignment.surroundings;
+        let mut command = Command::new(program.as_os_str());
+        command
+            .args(arguments.iter().map(|argument| argument.as_os_str()))
+            .env_clear()
+            .envs(surroundings.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())))
+            .current_dir(assignment.cwd.as_path())
+            .stdin(self.stdin)
+            .stderr(self.stdout.try_clone()?)
+            .stdout(self.stdout);
+        let (ulimits, mask) = (surroundings.ulimits.clone(), Mode::from_raw_mode(surroundings.umask));
+        let has_terminal = assignment.stdin == Stdin::Terminal;
+        let (gentle, has_memory_limit) = (assignment.gentle, assignment.limits.memory.is_some());
+        sys::before_exec(&mut command, move || {
+            setsid()?;
+            if has_terminal {
+                ioctl_tiocsctty(rustix::stdio::stdin())?;
+            }
+            if has_memory_limit {
+                // At the limit the kernel is to pick the command, never the keeper.
+                let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+            }
+            if gentle {
+                setpriority_process(None, getpriority_process(None)?.max(GENTLE_NICENESS))?;
+                sys::lower_io_priority();
+            }
+            umask(mask);
+            for &(resource, soft, hard) in &ulimits {
+                sys::set_ulimit(resource, soft, hard);
+            }
+            Ok(SigSet::empty().thread_set_mask()?)
+        });
+        Ok((command.spawn()?.id() as i32, self.ends))
+    }
+}
+
+pub fn resize(terminal: &File, rows: u16, columns: u16) -> io::Result<()> {
+    Ok(tcsetwinsize(terminal, Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 })?)
+}
+
+fn nonblocking(descriptor: OwnedFd) -> io::Result<File> {
+    fcntl_setfl(&descriptor, OFlags::NONBLOCK)?;
+    Ok(descriptor.into())
+}
+
+/// Names the cause of a failed start, short enough for the exit record.
+pub fn explain(assignment: &Assignment, error: &io::Error) -> String {
+    let (action, subject) = match assignment.argv.first() {
+        Some(program) if assignment.cwd.as_path().is_dir() => ("run", program),
+        _ => ("enter the folder", &assignment.cwd),
+    };
+    let subject: String = subject.lossy().chars().take(200).collect();
+    format!("cannot {action} '{subject}': {error}")
+}

@@ -1,0 +1,89 @@
+//! System calls that no safe wrapper offers.
+#![allow(unsafe_code)]
+
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
+use std::{io, mem, ptr};
+
+use super::claim::Usage;
+
+/// Runs `prepare` in the child, between fork and exec. The caller must have a single thread.
+pub fn before_exec(command: &mut Command, prepare: impl FnMut() -> io::Result<()> + Send + Sync + 'static) {
+    // SAFETY: with one thread, no lock can be held across the fork.
+    unsafe { command.pre_exec(prepare) };
+}
+
+pub enum Reaped {
+    Child { pid: i32, status: ExitStatus, usage: Usage },
+    NoneEnded,
+    NoChildren,
+}
+
+pub fn reap() -> Reaped {
+    let mut status = 0;
+    // SAFETY: rusage is plain integers, and both pointers are valid for the call.
+    let (pid, used) = unsafe {
+        let mut used: libc::rusage = mem::zeroed();
+        (libc::wait4(-1, &mut status, libc::WNOHANG, &mut used), used)
+    };
+    let micros = |time: libc::timeval| time.tv_sec as u64 * 1_000_000 + time.tv_usec as u64;
+    let usage = Usage {
+        cpu_micros: micros(used.ru_utime) + micros(used.ru_stime),
+        memory_peak: used.ru_maxrss as u64 * 1024,
+    };
+    match pid {
+        0 => Reaped::NoneEnded,
+        ..0 => Reaped::NoChildren,
+        _ => Reaped::Child { pid, status: ExitStatus::from_raw(status), usage },
+    }
+}
+
+/// Every resource limit of this process, by number.
+pub fn ulimits() -> Vec<(u32, u64, u64)> {
+    const RESOURCES: u32 = 16;
+    (0..RESOURCES)
+        .filter_map(|resource| ulimit(resource).map(|(soft, hard)| (resource, soft, hard)))
+        .collect()
+}
+
+fn ulimit(resource: u32) -> Option<(u64, u64)> {
+    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the pointer is valid for the call.
+    let failed = unsafe { libc::getrlimit64(resource as _, &mut limit) };
+    (failed == 0).then_some((limit.rlim_cur, limit.rlim_max))
+}
+
+/// Comes as close to the limit as this process's own hard limit allows.
+pub fn set_ulimit(resource: u32, soft: u64, hard: u64) {
+    // SAFETY: the pointer is valid for the call.
+    let set = |rlim_cur, rlim_max| unsafe {
+        libc::setrlimit64(resource as _, &libc::rlimit64 { rlim_cur, rlim_max })
+    };
+    if set(soft, hard) != 0
+        && let Some((_, allowed)) = ulimit(resource)
+    {
+        set(soft.min(allowed), hard.min(allowed));
+    }
+}
+
+/// The lowest best-effort I/O priority. The idle class could starve a task for good.
+pub fn lower_io_priority() {
+    const THIS_PROCESS: (libc::c_long, libc::c_long) = (1, 0);
+    const BEST_EFFORT_LOWEST: libc::c_long = (2 << 13) | 7;
+    // SAFETY: the call takes only integers.
+    unsafe { libc::syscall(libc::SYS_ioprio_set, THIS_PROCESS.0, THIS_PROCESS.1, BEST_EFFORT_LOWEST) };
+}
+
+/// Undoes what `nohup`, a shell's `&` or a careless parent left behind. Call it before opening anything.
+pub fn forget_inherited_signals_and_descriptors() {
+    // SAFETY: default dispositions involve no handler, and no descriptor above 2 has an owner yet.
+    unsafe {
+        for signal in (1..libc::SIGRTMAX()).filter(|&signal| signal != libc::SIGPIPE) {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+        let mut none = mem::zeroed();
+        libc::sigemptyset(&mut none);
+        libc::sigprocmask(libc::SIG_SETMASK, &none, ptr::null_mut());
+        libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
+    }
+}

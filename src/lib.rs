@@ -1,0 +1,22 @@
+//! bgctl runs jobs in the background and reports each end exactly once, whatever crashes.
+//! This library is the inside of its three programs, and no public interface; see
+//! `docs/architecture.md`.
+
+pub mod agents;
+pub mod backend;
+pub mod cli;
+pub mod client;
+pub mod config;
+pub mod daemon;
+pub mod drivers;
+pub mod error;
+pub mod keeper;
+pub mod logs;
+pub mod model;
+pub mod notify;
+pub mod programs;
+pub mod schedule;
+pub mod store;
+pub mod top;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,69 @@
+//! A log as lines and tails: what patterns, wakes and `--grep` read.
+
+use std::io;
+
+use crate::keeper::log_reader::LogReader;
+use crate::model::text;
+
+/// The most that is searched at once, and so the longest line that is matched as one.
+const SLICE: usize = 1 << 20;
+/// How much of a longer line is searched twice, so that a match may straddle the split.
+const OVERLAP: usize = 4 << 10;
+
+/// Walks a growing log in slices of whole lines.
+pub struct Lines {
+    /// The start of the first line not yet handed out.
+    pub offset: u64,
+    /// How far the log has been read.
+    pub seen: u64,
+    buffer: Vec<u8>,
+}
+
+impl Lines {
+    pub fn from(offset: u64) -> Self {
+        Self { offset, seen: offset, buffer: Vec::new() }
+    }
+
+    /// The next whole lines before `end`, or `None` if at most an unfinished one is left.
+    pub fn next(&mut self, log: &LogReader, end: u64) -> io::Result<Option<&[u8]>> {
+        let is_more = self.fill(log, end)?;
+        let (length, advance) = match memchr::memrchr(b'\n', &self.buffer) {
+            Some(last) => (last + 1, last + 1),
+            None if self.buffer.len() == SLICE => (SLICE, SLICE - OVERLAP),
+            // The head of a cut log ends in the middle of a line.
+            None if is_more => (self.buffer.len(), self.buffer.len()),
+            None => return Ok(None),
+        };
+        self.offset += advance as u64;
+        Ok(Some(&self.buffer[..length]))
+    }
+
+    /// The last line, after [`Self::next`] has returned `None`.
+    pub fn unfinished(&self) -> &[u8] {
+        &self.buffer
+    }
+
+    pub fn skip_unfinished(&mut self) {
+        self.offset = self.seen;
+        self.buffer.clear();
+    }
+
+    /// Returns whether the read stopped short of `end` for another reason than the end of the file.
+    fn fill(&mut self, log: &LogReader, end: u64) -> io::Result<bool> {
+        self.buffer.resize(end.saturating_sub(self.offset).min(SLICE as u64) as usize, 0);
+        let piece = log.read(self.offset, &mut self.buffer)?;
+        self.buffer.truncate(piece.length);
+        (self.offset, self.seen) = (piece.start, piece.end());
+        Ok(piece.length > 0 && piece.end() < end && log.read(piece.end(), &mut [0])?.start > piece.end())
+    }
+}
+
+/// The last `chars` characters of `from..to` as plain text.
+pub fn tail(log: &LogReader, from: u64, to: u64, chars: usize) -> io::Result<String> {
+    // Room for wide characters, and for escapes that will be removed.
+    let start = to.saturating_sub(chars as u64 * 8).max(from);
+    let mut bytes = Vec::new();
+    log.copy(start, to, &mut bytes)?;
+    let plain = text::plain(&bytes);
+    Ok(text::last_chars(plain.trim_end(), chars).to_owned())
+}

@@ -1,0 +1,214 @@
+//! The state machine. Live running and recovery feed it the same events, and an event that comes
+//! twice changes nothing the second time.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::TaskId;
+use super::amounts::{between, short_size};
+use super::report::Report;
+use super::spec::Options;
+use super::task::{Life, Outcome, Phase, Place, Reason, Run, State};
+use crate::keeper::claim::{Cause, Claim, Exit, Record};
+
+const MOST_FALSE_STARTS: u32 = 3;
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    Placed(Place),
+    /// Its keeper went away without claiming it. With a fault, that counts as a false start.
+    Unplaced {
+        fault: Option<String>,
+    },
+    Claimed(Claim),
+    Recorded {
+        record: Record,
+        rebooted: bool,
+        report: Option<Report>,
+    },
+    /// Its keeper went away without a record, and its processes are gone.
+    Abandoned {
+        rebooted: bool,
+        report: Option<Report>,
+    },
+    DependencyFailed(TaskId),
+    Stop {
+        grace: Duration,
+    },
+    Pause,
+    Resume,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Effect {
+    Started,
+    Paused,
+    Resumed,
+    /// Back in the queue for another attempt.
+    Requeued,
+    Ended,
+    /// Tell the keeper what is wanted of it now.
+    Instruct,
+}
+
+pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) -> Vec<Effect> {
+    use Event::{Abandoned, Claimed, DependencyFailed, Pause, Placed, Recorded, Resume, Stop, Unplaced};
+    use State::{Ended, Queued, Running, Starting, Suspended};
+
+    match (life.state.clone(), event) {
+        (Ended { .. }, _) => vec![],
+
+        (Queued { .. } | Suspended { .. }, Placed(place)) => {
+            life.state = Starting(place);
+            vec![]
+        }
+        (Queued { .. } | Suspended { .. }, DependencyFailed(other)) => {
+            let outcome = Outcome::new(Phase::Skipped, Reason::Dependency);
+            end(life, now, outcome.because(format!("task {other} did not complete")))
+        }
+        (Queued { .. } | Suspended { .. }, Stop { grace }) => {
+            (life.stop, life.paused) = (Some(grace), false);
+            requeue(life, options, now)
+        }
+        (Suspended { .. }, Resume) => {
+            life.paused = false;
+            requeue(life, options, now)
+        }
+        (
+            Queued { .. } | Suspended { .. },
+            Unplaced { .. } | Claimed(_) | Recorded { .. } | Abandoned { .. },
+        ) => vec![],
+
+        (Starting(_), Unplaced { fault }) => {
+            life.false_starts += u32::from(fault.is_some());
+            match fault.filter(|_| life.false_starts >= MOST_FALSE_STARTS) {
+                Some(fault) => end(life, now, Outcome::new(Phase::Failed, Reason::Spawn).because(fault)),
+                None => requeue(life, options, now),
+            }
+        }
+        (Starting(place), Claimed(claim)) => {
+            let effect = if life.resumes() { Effect::Resumed } else { Effect::Started };
+            life.runs.push(Run {
+                attempt: life.attempt,
+                started_at: claim.started_at.try_into().unwrap_or(now),
+                pid: claim.command.map(|command| command.pid),
+                keeper_pid: claim.keeper_pid,
+                unit: place.unit.clone(),
+                log_start: claim.log_start,
+                usage: None,
+                duration: Duration::ZERO,
+                dropped: 0,
+            });
+            (life.state, life.false_starts) = (Running(place), 0);
+            vec![effect]
+        }
+        (Starting(_), Recorded { .. } | Abandoned { .. }) | (Running(_), Unplaced { .. } | Claimed(_)) => {
+            vec![]
+        }
+
+        (Running(_), Recorded { record, rebooted, report }) => {
+            let at = record.ended_at.try_into().unwrap_or(now);
+            if let Some(run) = life.runs.last_mut() {
+                (run.usage, run.dropped, run.duration) =
+                    (Some(record.usage), record.dropped, between(run.started_at, at));
+            }
+            let by_itself = record.cause.is_none();
+            conclude(life, options, at, outcome_of(record, options, rebooted), by_itself, report)
+        }
+        (Running(_), Abandoned { rebooted, report }) => {
+            let reason = if rebooted { Reason::Reboot } else { Reason::Lost };
+            conclude(life, options, now, Outcome::new(Phase::Interrupted, reason), false, report)
+        }
+
+        (Starting(_) | Running(_), Placed(_) | DependencyFailed(_)) => vec![],
+        (Starting(_) | Running(_), Stop { grace }) => {
+            (life.stop, life.paused) = (Some(grace), false);
+            vec![Effect::Instruct]
+        }
+        (Queued { .. } | Suspended { .. } | Starting(_) | Running(_), Pause) => set_paused(life, true),
+        (Queued { .. } | Starting(_) | Running(_), Resume) => set_paused(life, false),
+    }
+}
+
+fn set_paused(life: &mut Life, paused: bool) -> Vec<Effect> {
+    if life.paused == paused || life.stop.is_some() {
+        return vec![];
+    }
+    life.paused = paused;
+    vec![if paused { Effect::Paused } else { Effect::Resumed }, Effect::Instruct]
+}
+
+fn end(life: &mut Life, at: Timestamp, outcome: Outcome) -> Vec<Effect> {
+    (life.state, life.paused, life.stop) = (State::Ended { at, outcome }, false, None);
+    vec![Effect::Ended]
+}
+
+fn requeue(life: &mut Life, options: &Options, now: Timestamp) -> Vec<Effect> {
+    // What runs elsewhere is not stopped until a driver has gone and stopped it.
+    if life.stop.is_some() && !(options.is_away() && life.resumes()) {
+        return end(life, now, Outcome::new(Phase::Stopped, Reason::User));
+    }
+    life.state = State::Queued { not_before: None };
+    vec![]
+}
+
+/// A run is over. That is the task's end, unless it is to be picked up again or retried.
+fn conclude(
+    life: &mut Life,
+    options: &Options,
+    at: Timestamp,
+    of_process: Outcome,
+    by_itself: bool,
+    report: Option<Report>,
+) -> Vec<Effect> {
+    let report = report.filter(|report| report.attempt == life.attempt);
+    let believed = report.as_ref().filter(|_| by_itself || options.is_away());
+    let (reported, resume_at) =
+        believed.map_or((None, None), |report| (report.outcome.clone(), report.resume_at));
+    life.report = report.map(Box::new);
+
+    if let Some(until) = resume_at {
+        if life.stop.is_some() {
+            return requeue(life, options, at);
+        }
+        life.state = State::Suspended { until };
+        return vec![Effect::Paused];
+    }
+    let driver_was_cut_off = of_process.state == Phase::Interrupted || of_process.signal.is_some();
+    if options.is_away() && reported.is_none() && driver_was_cut_off {
+        life.state = State::Queued { not_before: at.checked_add(Duration::from_secs(1)).ok() };
+        return vec![];
+    }
+    let outcome = reported.unwrap_or(of_process);
+    let is_failure = matches!(outcome.state, Phase::Failed | Phase::TimedOut);
+    if is_failure && life.attempt <= options.retries && life.stop.is_none() {
+        let back_off = Duration::from_secs(1 << (life.attempt - 1).min(16)).min(LONGEST_BACK_OFF);
+        life.attempt += 1;
+        life.state = State::Queued { not_before: at.checked_add(back_off).ok() };
+        return vec![Effect::Requeued];
+    }
+    end(life, at, outcome)
+}
+
+fn outcome_of(record: Record, options: &Options, rebooted: bool) -> Outcome {
+    let own = match record.exit {
+        Exit::Code(code) => Outcome::exited(code),
+        Exit::Signal(signal) => Outcome::killed(signal),
+        Exit::NotStarted(cause) => Outcome::new(Phase::Failed, Reason::Spawn).because(cause),
+    };
+    let (state, reason) = match record.cause {
+        None => return own,
+        Some(Cause::Stop) => (Phase::Stopped, Reason::User),
+        Some(Cause::Timeout) => (Phase::TimedOut, Reason::Timeout),
+        Some(Cause::External) if rebooted => (Phase::Interrupted, Reason::Reboot),
+        Some(Cause::External) => (Phase::Interrupted, Reason::External),
+        Some(Cause::OutOfMemory) => {
+            let limit = options.limits.memory.map(|bytes| format!(" at its limit of {}", short_size(bytes)));
+            return Outcome { reason: Reason::Oom, ..own }
+                .because(format!("out of memory{}", limit.unwrap_or_default()));
+        }
+    };
+    Outcome { state, reason, ..own }
+}

@@ -1,0 +1,140 @@
+//! Patterns: a substring in any letter case, or `/regex/flags`, matched against single lines with
+//! their terminal escapes removed.
+
+use std::ops::Range;
+
+use memchr::{memchr, memrchr};
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::text;
+
+const LONGEST: usize = 4096;
+const ESCAPE: u8 = 0x1b;
+
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    regex: Regex,
+    /// It is anchored to the whole text, so it must see each line alone.
+    needs_single_lines: bool,
+}
+
+impl Pattern {
+    pub fn parse(source: &str) -> Result<Self, String> {
+        if source.trim().is_empty() || source.len() > LONGEST {
+            return Err(format!("a pattern must have from 1 to {LONGEST} bytes"));
+        }
+        // `/usr/bin` is a path to look for: only known flags make a regex.
+        let slashed = source.strip_prefix('/').and_then(|rest| rest.rsplit_once('/'));
+        let written = slashed
+            .filter(|(body, flags)| !body.is_empty() && flags.chars().all(|flag| "gimsuxy".contains(flag)));
+        let (body, flags) =
+            written.map_or((regex::escape(source), "i"), |(body, flags)| (body.to_owned(), flags));
+        let regex = RegexBuilder::new(&body)
+            .case_insensitive(flags.contains('i'))
+            .ignore_whitespace(flags.contains('x'))
+            .multi_line(true)
+            .crlf(true)
+            .build()
+            .map_err(|error| {
+                let error = error.to_string();
+                let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                format!("'{source}' is not a valid regex: {cause}")
+            })?;
+        Ok(Self {
+            regex,
+            needs_single_lines: ["\\A", "\\z", "(?-"].iter().any(|anchor| body.contains(anchor)),
+        })
+    }
+
+    /// The lines that match, as they are in `text`, each with its line end.
+    pub fn lines<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+        let mut position = 0;
+        let mut stripped = Vec::new();
+        // Where the next line with an escape starts. Up to there, many lines are searched at once.
+        let mut plain_until = 0;
+        std::iter::from_fn(move || {
+            while position < text.len() {
+                if position >= plain_until && !self.needs_single_lines {
+                    let escape = memchr(ESCAPE, &text[position..]);
+                    plain_until =
+                        escape.map_or(text.len(), |index| line_around(text, position + index).start);
+                }
+                if position < plain_until {
+                    // No match within one line can end before the earliest of all.
+                    let Some(end) = self.regex.shortest_match(&text[position..plain_until]) else {
+                        position = plain_until;
+                        continue;
+                    };
+                    position = line_around(text, (position + end).min(plain_until - 1)).start;
+                }
+                let line = &text[line_around(text, position)];
+                position += line.len();
+                if self.regex.is_match(without_escapes(line, &mut stripped)) {
+                    return Some(line);
+                }
+            }
+            None
+        })
+    }
+
+    /// A matching line as plain text, cut to `chars` characters around the match.
+    pub fn excerpt(&self, line: &[u8], chars: usize) -> String {
+        let mut stripped = Vec::new();
+        let line = without_escapes(line, &mut stripped);
+        let at = self.regex.find(line).map_or(0, |found| found.start());
+        // A progress bar redraws its line; only the drawing that matched is of interest.
+        let drawing = memrchr(b'\r', &line[..at]).map_or(0, |index| index + 1);
+        let end = memchr(b'\r', &line[at..]).map_or(line.len(), |index| at + index);
+        let start = if end - drawing > chars { at.saturating_sub(chars / 4).max(drawing) } else { drawing };
+        text::first_chars(&text::plain(&line[start..end.min(start + chars * 4 + 4)]), chars).into_owned()
+    }
+}
+
+fn line_around(text: &[u8], index: usize) -> Range<usize> {
+    let start = memrchr(b'\n', &text[..index]).map_or(0, |before| before + 1);
+    start..memchr(b'\n', &text[index..]).map_or(text.len(), |after| index + after + 1)
+}
+
+fn without_escapes<'a>(line: &'a [u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
+    let line = line.strip_suffix(b"\n").unwrap_or(line);
+    let line = line.strip_suffix(b"\r").unwrap_or(line);
+    if memchr(ESCAPE, line).is_none() {
+        return line;
+    }
+    scratch.clear();
+    text::strip_escapes(line, scratch);
+    scratch
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn matching(pattern: &str, text: &str) -> Vec<String> {
+        let pattern = Pattern::parse(pattern).unwrap();
+        pattern.lines(text.as_bytes()).map(|line| pattern.excerpt(line, 20)).collect()
+    }
+
+    #[test]
+    fn a_substring_matches_in_any_case_and_through_colour() {
+        assert_eq!(
+            matching("Ready (1)", "no\nREADY (1)\n\x1b[1mrea\x1b[0mdy (1)"),
+            ["READY (1)", "ready (1)"]
+        );
+        assert_eq!(matching("/usr/bin", "in /USR/bin\n"), ["in /USR/bin"]);
+    }
+
+    #[test]
+    fn a_regex_sees_one_line_at_a_time() {
+        assert_eq!(matching(r"/a\s+b/", "a\nb\na b\n"), ["a b"]);
+        assert_eq!(matching("/^ok$/i", "not ok\r\nOK\r\n1%\rok\n"), ["OK", "ok"]);
+        assert_eq!(matching("/^$/", "a\n\nb\n"), [""]);
+        assert!(Pattern::parse("/(/").unwrap_err().contains("unclosed group"));
+    }
+
+    #[test]
+    fn a_long_line_is_cut_around_its_match() {
+        let line = format!("{}needle{}", "x".repeat(9000), "y".repeat(9000));
+        assert_eq!(matching("needle", &line), ["xxxxxneedleyyyyyyyy…"]);
+    }
+}

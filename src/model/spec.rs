@@ -1,0 +1,247 @@
+//! What a task was asked to be. It is stored, so a new field needs a default.
+
+use std::time::Duration;
+
+use clap::ValueEnum;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Inbox, TaskRef, text};
+use crate::keeper::bytes::Bytes;
+use crate::keeper::orders::{Limits, Stdin};
+
+pub const DEFAULT_GROUP: &str = "default";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Job {
+    Program(Vec<Bytes>),
+    /// For the shell.
+    Line(Bytes),
+    Prompt(Prompt),
+    Watch(Target),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Prompt {
+    pub text: String,
+    pub context: Option<String>,
+    pub runner: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+}
+
+/// Something that bgctl did not start, as it stood when the watch was asked for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Target {
+    Unit { name: String, system: bool },
+    File { path: Bytes, inode: u64, length: u64 },
+    Process { pid: i32, start_ticks: u64, boot: String },
+}
+
+impl Job {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Program(_) | Self::Line(_) => Kind::Command,
+            Self::Prompt(_) => Kind::Prompt,
+            Self::Watch(_) => Kind::Watch,
+        }
+    }
+
+    /// As one would type it. It may hold control characters.
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Program(argv) => argv.iter().map(|word| quote(&word.lossy())).collect::<Vec<_>>().join(" "),
+            Self::Line(line) => line.lossy().into_owned(),
+            Self::Prompt(prompt) => prompt.text.clone(),
+            Self::Watch(Target::Unit { name, .. }) => format!("watch --unit {}", quote(name)),
+            Self::Watch(Target::File { path, .. }) => format!("watch --file {}", quote(&path.lossy())),
+            Self::Watch(Target::Process { pid, .. }) => format!("watch --pid {pid}"),
+        }
+    }
+
+    /// One harmless line of at most `chars` characters.
+    pub fn summary(&self, chars: usize) -> String {
+        text::first_chars(&text::one_line(&text::first_chars(&self.describe(), chars)), chars).into_owned()
+    }
+}
+
+fn quote(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| word.to_owned(), String::from)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Command,
+    Prompt,
+    Watch,
+}
+
+/// Everything about a task but its job. The tasks of a batch share one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: Option<String>,
+    /// Absolute. With `host`, a folder there, or empty for the home folder.
+    pub cwd: Bytes,
+    /// What `--env` named. Their values are with the rest of the environment.
+    #[serde(skip_serializing_if = "is_default")]
+    pub env_names: Vec<Bytes>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub inbox: Inbox,
+    #[serde(skip_serializing_if = "is_default")]
+    pub no_exit_wake: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub output: Option<OutputRule>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub post: Posting,
+    #[serde(skip_serializing_if = "is_default")]
+    pub timeout: Option<Duration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep: Option<Keep>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub group: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority: i32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub weight: Option<u32>,
+    /// The daemon turns each reference into an id when it takes the task.
+    #[serde(skip_serializing_if = "is_default")]
+    pub after: Vec<Dependency>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub delay: Option<Duration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub retries: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gentle: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub limits: Limits,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stdin: Stdin,
+    #[serde(skip_serializing_if = "is_default")]
+    pub journal: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub log_max: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub backend: Backend,
+    #[serde(skip_serializing_if = "is_default")]
+    pub slurm_args: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub host: Option<String>,
+    /// The schedule that made the task.
+    #[serde(skip_serializing_if = "is_default")]
+    pub schedule: Option<String>,
+}
+
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Options {
+    /// The real work runs on another machine, and outlives this one's reboot.
+    pub fn is_away(&self) -> bool {
+        self.host.is_some() || self.backend == Backend::Slurm
+    }
+
+    /// The group on this machine. A task on another host is queued there.
+    pub fn group(&self) -> &str {
+        self.group.as_deref().filter(|_| self.host.is_none()).unwrap_or(DEFAULT_GROUP)
+    }
+
+    pub fn weight(&self) -> u32 {
+        self.weight.unwrap_or(1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Keep {
+    #[default]
+    Forever,
+    For(Duration),
+}
+
+impl std::str::FromStr for Keep {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim().eq_ignore_ascii_case("forever") {
+            return Ok(Self::Forever);
+        }
+        super::amounts::parse_duration(text).map(Self::For).map_err(|error| error + ", or forever")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dependency {
+    pub task: TaskRef,
+    /// Any end will do, not only completion.
+    pub any_end: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutputRule {
+    pub pattern: Option<String>,
+    pub mode: Mode,
+    pub dedupe_key: Option<String>,
+}
+
+impl OutputRule {
+    /// Any one of these arguments turns output wakes on.
+    pub fn new(
+        on: bool,
+        pattern: Option<String>,
+        mode: Option<Mode>,
+        dedupe_key: Option<String>,
+    ) -> Option<Self> {
+        let default = if pattern.is_some() { Mode::FirstMatchOnly } else { Mode::Transition };
+        let is_on = on || pattern.is_some() || mode.is_some() || dedupe_key.is_some();
+        is_on.then(|| Self { pattern, mode: mode.unwrap_or(default), dedupe_key })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    Always,
+    Transition,
+    FirstMatchOnly,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Posting {
+    /// Filled from the settings when the task is made, unless `given`.
+    pub to: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub given: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub on: PostOn,
+    #[serde(skip_serializing_if = "is_default")]
+    pub hud_entry_type: Option<String>,
+    /// `--sentinels` or `--no-sentinels`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sentinels: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum PostOn {
+    #[default]
+    All,
+    Success,
+    Failure,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Backend {
+    #[default]
+    Auto,
+    Systemd,
+    Process,
+    Slurm,
+}

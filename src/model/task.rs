@@ -1,0 +1,245 @@
+//! A task, and the states that it passes through.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::report::Report;
+use super::spec::{Job, Options, is_default};
+use super::{TaskId, name_of};
+use crate::keeper::claim::Usage;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Task {
+    pub id: TaskId,
+    pub job: Job,
+    pub options: Rc<Options>,
+    pub created_at: Timestamp,
+    pub life: Life,
+}
+
+/// All that changes about a task. Only [`super::machine`] changes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Life {
+    pub state: State,
+    /// From 1; a retry is the next attempt.
+    pub attempt: u32,
+    /// Every start of a command. An attempt has several if it was resumed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub runs: Vec<Run>,
+    /// A stop that was asked for, with its grace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stop: Option<Duration>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
+    /// Keepers that died before they claimed this run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub false_starts: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub report: Option<Box<Report>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum State {
+    Queued {
+        not_before: Option<Timestamp>,
+    },
+    /// At a usage limit, with no process.
+    Suspended {
+        until: Timestamp,
+    },
+    /// Given to a keeper, which has not been seen to claim it.
+    Starting(Place),
+    Running(Place),
+    Ended {
+        at: Timestamp,
+        outcome: Outcome,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub keeper: String,
+    pub unit: Option<String>,
+    /// Its slots in a limited group, lowest first.
+    pub slots: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub attempt: u32,
+    pub started_at: Timestamp,
+    pub pid: Option<i32>,
+    pub keeper_pid: i32,
+    pub unit: Option<String>,
+    pub log_start: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub usage: Option<Usage>,
+    /// Zero until the run is over.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub duration: Duration,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dropped: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    /// One of the ends.
+    pub state: Phase,
+    pub reason: Reason,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exit_code: Option<i32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub signal: Option<i32>,
+    /// A sentence, where the reason's one word is not enough.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub detail: Option<String>,
+}
+
+/// A state as users see it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+pub enum Phase {
+    Queued,
+    Running,
+    Paused,
+    Completed,
+    Failed,
+    #[value(alias = "timed-out")]
+    TimedOut,
+    Stopped,
+    Interrupted,
+    Skipped,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Exit,
+    Signal,
+    Oom,
+    Spawn,
+    Timeout,
+    User,
+    External,
+    Reboot,
+    Lost,
+    Dependency,
+    UsageLimit,
+}
+
+impl Phase {
+    pub const UNFINISHED: [Self; 3] = [Self::Queued, Self::Running, Self::Paused];
+    pub const UNSUCCESSFUL: [Self; 5] =
+        [Self::Failed, Self::TimedOut, Self::Stopped, Self::Interrupted, Self::Skipped];
+
+    pub fn is_end(self) -> bool {
+        !Self::UNFINISHED.contains(&self)
+    }
+}
+
+impl std::fmt::Display for Phase {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.pad(&name_of(self))
+    }
+}
+
+impl Outcome {
+    pub fn new(state: Phase, reason: Reason) -> Self {
+        Self { state, reason, exit_code: None, signal: None, detail: None }
+    }
+
+    pub fn exited(code: i32) -> Self {
+        let state = if code == 0 { Phase::Completed } else { Phase::Failed };
+        Self { exit_code: Some(code), ..Self::new(state, Reason::Exit) }
+    }
+
+    pub fn killed(signal: i32) -> Self {
+        Self { signal: Some(signal), ..Self::new(Phase::Failed, Reason::Signal) }
+    }
+
+    pub fn because(self, detail: impl Into<String>) -> Self {
+        Self { detail: Some(detail.into()), ..self }
+    }
+
+    /// How `wait` exits. Only a completed task gives 0.
+    pub fn wait_status(&self) -> u8 {
+        match (self.state, self.exit_code, self.signal) {
+            (Phase::Completed, ..) => 0,
+            (Phase::TimedOut, ..) => 124,
+            (_, Some(code @ 1..=255), _) => code as u8,
+            (_, _, Some(signal @ 1..=127)) => 128 + signal as u8,
+            _ => 125,
+        }
+    }
+
+    /// `completed`, `failed (exit 3)`, `interrupted (reboot)`.
+    pub fn summary(&self) -> String {
+        let why = match (self.reason, self.exit_code, self.signal) {
+            _ if self.state == Phase::Completed => return self.state.to_string(),
+            (Reason::User | Reason::Timeout, ..) => return self.state.to_string(),
+            (Reason::Exit, Some(code), _) => format!("exit {code}"),
+            (Reason::Signal, _, Some(signal)) => nix::sys::signal::Signal::try_from(signal)
+                .map_or(format!("signal {signal}"), |known| known.to_string()),
+            (reason, ..) => name_of(&reason),
+        };
+        format!("{} ({why})", self.state)
+    }
+}
+
+impl Life {
+    pub fn new(not_before: Option<Timestamp>) -> Self {
+        let state = State::Queued { not_before };
+        Self { state, attempt: 1, runs: Vec::new(), stop: None, paused: false, false_starts: 0, report: None }
+    }
+
+    pub fn phase(&self) -> Phase {
+        match &self.state {
+            State::Ended { outcome, .. } => outcome.state,
+            State::Suspended { .. } => Phase::Paused,
+            _ if self.paused => Phase::Paused,
+            State::Queued { .. } | State::Starting(_) => Phase::Queued,
+            State::Running(_) => Phase::Running,
+        }
+    }
+
+    pub fn place(&self) -> Option<&Place> {
+        match &self.state {
+            State::Starting(place) | State::Running(place) => Some(place),
+            State::Queued { .. } | State::Suspended { .. } | State::Ended { .. } => None,
+        }
+    }
+
+    pub fn end(&self) -> Option<(Timestamp, &Outcome)> {
+        match &self.state {
+            State::Ended { at, outcome } => Some((*at, outcome)),
+            _ => None,
+        }
+    }
+
+    /// The number under which a keeper claims the current run, or the next.
+    pub fn run_number(&self) -> u32 {
+        self.runs.len() as u32 + u32::from(!matches!(self.state, State::Running(_)))
+    }
+
+    /// Whether the current attempt has run before.
+    pub fn resumes(&self) -> bool {
+        self.runs.last().is_some_and(|run| run.attempt == self.attempt)
+    }
+}
+
+impl Task {
+    /// `task 12 (name or command)`, harmless in any message.
+    pub fn title(&self) -> String {
+        let name = self.options.name.as_deref().map(|name| super::text::one_line(name).into_owned());
+        format!(
+            "task {} ({})",
+            self.id,
+            super::text::first_chars(&name.unwrap_or_else(|| self.job.summary(80)), 80)
+        )
+    }
+}

@@ -1,0 +1,237 @@
+//! Tasks and groups as clients, and `--json`, see them. No environment value belongs here.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::amounts::between;
+use super::notice::Delivery;
+use super::report::Answer;
+use super::spec::{Backend, Job, Kind};
+use super::task::{Outcome, Phase, Reason, State, Task};
+use super::{Inbox, TaskId, TaskRef};
+use crate::keeper::log_reader::Layout;
+use crate::keeper::orders::Stdin;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskView {
+    pub id: TaskId,
+    pub name: Option<String>,
+    pub kind: Kind,
+    pub state: Phase,
+    pub reason: Option<Reason>,
+    pub detail: Option<String>,
+    pub waiting_for: Option<String>,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub command: String,
+    pub cwd: String,
+    pub pid: Option<i32>,
+    pub keeper_pid: Option<i32>,
+    pub leftovers: usize,
+    pub backend: Backend,
+    pub unit: Option<String>,
+    pub host: Option<String>,
+    pub remote_id: Option<String>,
+    pub log: String,
+    pub log_max: Option<u64>,
+    pub log_dropped: u64,
+    /// Where the output of each attempt starts.
+    pub attempt_offsets: Vec<u64>,
+    pub tty: bool,
+    pub inbox: Inbox,
+    pub group: String,
+    pub priority: i32,
+    pub weight: u32,
+    pub slot: Option<u32>,
+    pub after: Vec<TaskId>,
+    pub attempt: u32,
+    pub schedule: Option<String>,
+    pub post_to: Vec<String>,
+    /// Only `status` fills this in.
+    pub notifications: Vec<Delivery>,
+    pub created_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    pub cpu_seconds: Option<f64>,
+    pub memory_peak: Option<u64>,
+    #[serde(flatten)]
+    pub prompt: Option<PromptView>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PromptView {
+    pub prompt: String,
+    pub context: Option<String>,
+    pub runner: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    #[serde(flatten)]
+    pub answer: Answer,
+}
+
+impl TaskView {
+    /// What the task's own row says. The daemon adds what only it knows.
+    pub fn new(task: &Task, log: String, automatic_backend: Backend) -> Self {
+        let (life, options) = (&task.life, &task.options);
+        let (outcome, run, report) =
+            (life.end().map(|(_, outcome)| outcome), life.runs.last(), life.report.as_deref());
+        let is_running = matches!(life.state, State::Running(_));
+        let waiting_for = report.filter(|_| is_running).and_then(|report| report.waiting_for.clone());
+        let unit = life.place().map_or(run.and_then(|run| run.unit.clone()), |place| place.unit.clone());
+        let measured = || life.runs.iter().filter_map(|run| run.usage);
+        let usages: Vec<_> =
+            report.and_then(|report| report.usage).map_or_else(|| measured().collect(), |usage| vec![usage]);
+        let attempts = life.runs.chunk_by(|one, next| one.attempt == next.attempt);
+        let awaited = options.after.iter().filter_map(|dependency| match dependency.task {
+            TaskRef::Id(id) => Some(id),
+            TaskRef::Pid(_) | TaskRef::Name(_) => None,
+        });
+        Self {
+            id: task.id,
+            name: options.name.clone(),
+            kind: task.job.kind(),
+            state: if waiting_for.is_some() { Phase::Queued } else { life.phase() },
+            reason: match life.state {
+                State::Suspended { .. } => Some(Reason::UsageLimit),
+                _ if life.paused => Some(Reason::User),
+                _ => outcome.map(|outcome| outcome.reason),
+            },
+            detail: outcome.map_or_else(|| report?.unreachable.clone(), |outcome| outcome.detail.clone()),
+            waiting_for,
+            exit_code: outcome.and_then(|outcome| outcome.exit_code),
+            signal: outcome.and_then(|outcome| outcome.signal),
+            command: task.job.describe(),
+            cwd: options.cwd.lossy().into_owned(),
+            pid: run.filter(|_| is_running || outcome.is_some()).and_then(|run| run.pid),
+            keeper_pid: run.filter(|_| is_running).map(|run| run.keeper_pid),
+            leftovers: 0,
+            backend: match options.backend {
+                Backend::Auto if unit.is_some() => Backend::Systemd,
+                Backend::Auto if run.is_some() => Backend::Process,
+                Backend::Auto => automatic_backend,
+                chosen => chosen,
+            },
+            unit,
+            host: options.host.clone(),
+            remote_id: report.and_then(|report| report.remote_id.clone()),
+            log,
+            log_max: options.log_max,
+            log_dropped: run.map_or(0, |run| run.dropped),
+            attempt_offsets: attempts.map(|runs| runs[0].log_start).collect(),
+            tty: options.stdin == Stdin::Terminal,
+            inbox: options.inbox.clone(),
+            group: options.group().to_owned(),
+            priority: options.priority,
+            weight: options.weight(),
+            slot: life.place().and_then(|place| place.slots.first().copied()),
+            after: awaited.collect(),
+            attempt: life.attempt,
+            schedule: options.schedule.clone(),
+            post_to: options.post.to.clone(),
+            notifications: Vec::new(),
+            created_at: task.created_at,
+            started_at: life.runs.first().map(|run| run.started_at),
+            ended_at: life.end().map(|(at, _)| at),
+            cpu_seconds: usages
+                .iter()
+                .map(|usage| usage.cpu_micros)
+                .reduce(|sum, more| sum + more)
+                .map(|micros| micros as f64 / 1e6),
+            memory_peak: usages.iter().map(|usage| usage.memory_peak).max(),
+            prompt: match &task.job {
+                Job::Prompt(prompt) => Some(PromptView {
+                    prompt: prompt.text.clone(),
+                    context: prompt.context.clone(),
+                    runner: prompt.runner.clone(),
+                    model: prompt.model.clone(),
+                    effort: prompt.effort.clone(),
+                    answer: report.map(|report| report.answer.clone()).unwrap_or_default(),
+                }),
+                Job::Program(_) | Job::Line(_) | Job::Watch(_) => None,
+            },
+        }
+    }
+
+    pub fn outcome(&self) -> Option<Outcome> {
+        let Self { state, exit_code, signal, .. } = *self;
+        state.is_end().then_some(Outcome {
+            state,
+            reason: self.reason?,
+            exit_code,
+            signal,
+            detail: self.detail.clone(),
+        })
+    }
+
+    /// The state, with the reason where it says more.
+    pub fn state_summary(&self) -> String {
+        match (self.outcome(), self.reason) {
+            (Some(outcome), _) if self.leftovers > 0 => {
+                format!("{} +{} left", outcome.summary(), self.leftovers)
+            }
+            (Some(outcome), _) => outcome.summary(),
+            (None, Some(Reason::UsageLimit)) => format!("{} (usage limit)", self.state),
+            (None, _) => self.state.to_string(),
+        }
+    }
+
+    pub fn run_time(&self, now: Timestamp) -> Option<Duration> {
+        Some(between(self.started_at?, self.ended_at.unwrap_or(now)))
+    }
+
+    pub fn log_layout(&self) -> Layout {
+        Layout::new(self.id.0, self.log_max)
+    }
+}
+
+/// What a bare `list` shows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Overview {
+    pub tasks: Vec<TaskView>,
+    pub more_unfinished: u64,
+    pub more_finished: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GroupView {
+    pub name: String,
+    pub slots: Option<u32>,
+    pub paused: bool,
+    pub running: usize,
+    pub queued: usize,
+}
+
+/// One line of `doctor`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub verdict: Health,
+    pub finding: String,
+    pub fix: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    Ok,
+    /// Something is not available here, or needs a look.
+    Note,
+    /// Something that was asked for does not work. `doctor` exits with 1.
+    Broken,
+}
+
+impl Check {
+    pub fn ok(name: &str, finding: impl Into<String>) -> Self {
+        Self { name: name.into(), verdict: Health::Ok, finding: finding.into(), fix: None }
+    }
+
+    pub fn note(name: &str, finding: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { verdict: Health::Note, fix: Some(fix.into()), ..Self::ok(name, finding) }
+    }
+
+    pub fn broken(name: &str, finding: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { verdict: Health::Broken, ..Self::note(name, finding, fix) }
+    }
+}

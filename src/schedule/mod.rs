@@ -1,0 +1,6 @@
+//! Schedules.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Request {}

@@ -1,0 +1,53 @@
+//! How far each task's output has been read, and what each transition bucket last said.
+
+use super::{Store, json, to_json};
+use crate::error::Result;
+use crate::model::TaskId;
+use crate::model::output::{Bucket, Progress};
+use crate::model::task::Task;
+
+impl Store {
+    pub fn output_progress(&self, task: TaskId) -> Result<Progress> {
+        Ok(self
+            .row("SELECT progress FROM output_progress WHERE task = ?", [task], |row| json(row, 0))?
+            .unwrap_or_default())
+    }
+
+    pub fn save_output_progress(&self, task: TaskId, progress: &Progress) -> Result<()> {
+        let sql = "INSERT INTO output_progress (task, progress) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET progress = ?2";
+        self.execute(sql, (task, to_json(progress))).map(drop)
+    }
+
+    pub fn bucket(&self, task: &Task) -> Result<Bucket> {
+        let found = match dedupe_key(task) {
+            Some(key) => self.row(
+                "SELECT bucket FROM shared_buckets WHERE inbox = ? AND dedupe_key = ?",
+                (&task.options.inbox.0, key),
+                |row| json(row, 0),
+            ),
+            None => self.row(
+                "SELECT bucket FROM output_progress WHERE task = ? AND bucket IS NOT NULL",
+                [task.id],
+                |row| json(row, 0),
+            ),
+        };
+        Ok(found?.unwrap_or_default())
+    }
+
+    /// The task's progress must have been saved.
+    pub fn save_bucket(&self, task: &Task, bucket: &Bucket) -> Result<()> {
+        match dedupe_key(task) {
+            Some(key) => self.execute(
+                "REPLACE INTO shared_buckets VALUES (?, ?, ?)",
+                (&task.options.inbox.0, key, to_json(bucket)),
+            ),
+            None => self
+                .execute("UPDATE output_progress SET bucket = ? WHERE task = ?", (to_json(bucket), task.id)),
+        }
+        .map(drop)
+    }
+}
+
+fn dedupe_key(task: &Task) -> Option<&str> {
+    task.options.output.as_ref()?.dedupe_key.as_deref()
+}
