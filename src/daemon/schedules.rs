@@ -22,5 +22,7 @@ pub async fn checks(daemon: &Daemon) -> Result<Vec<Check>> {
     Ok(Vec::new())
 }
 pub async fn serve(daemon: &Daemon, caller: &Caller, request: crate::schedule::Request) -> Result<Reply> {
-    match request {}
+    match request {
+        crate::schedule::Request::List => Ok(super::connection::reply(Vec::<crate::schedule::ScheduleView>::new())),
+    }
 }
