@@ -1,6 +1,23 @@
 //! Notifications: what people are told.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use super::TaskId;
+
+pub const DEFAULT_ENTRY_TYPE: &str = "background-task";
+
+/// A message as the HUD keeps it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HudEntry {
+    pub seq: u64,
+    #[serde(rename = "type")]
+    pub entry_type: String,
+    pub title: String,
+    pub body: String,
+    pub task: TaskId,
+    pub time: Timestamp,
+}
 
 /// Why people might hear of a task.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,1 +1,8 @@
--- Notifications.
+CREATE TABLE hud (
+    seq INTEGER PRIMARY KEY,
+    time INTEGER NOT NULL,
+    task INTEGER NOT NULL,
+    type TEXT NOT NULL,
+    title TEXT NOT NULL,
+    body TEXT NOT NULL
+) STRICT;

@@ -1,0 +1,141 @@
+//! An HTTP client that goes by a given environment, since the daemon has none of its own.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use ureq::http::Uri;
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::{Agent, Proxy, ProxyProtocol};
+
+use crate::error::{Error, Result};
+use crate::keeper::bytes::Bytes;
+use crate::keeper::orders::Surroundings;
+
+/// A client for `url`, with the proxy variables as curl reads them, and the certificates of
+/// `SSL_CERT_FILE` and `SSL_CERT_DIR` or else the system's. `timeout` is for a whole exchange.
+///
+/// Any status is an answer rather than an error, and no redirect is followed.
+pub fn agent(surroundings: &Surroundings, url: &str, timeout: Option<Duration>) -> Result<Agent> {
+    let url: Uri = url.parse().map_err(|_| Error::failed("the url is not valid"))?;
+    let proxy = proxy(surroundings, &url)?;
+    let uses_tls = url.scheme_str() == Some("https")
+        || proxy.as_ref().is_some_and(|proxy| proxy.protocol() == ProxyProtocol::Https);
+    let mut config = Agent::config_builder()
+        .user_agent(format!("bgctl/{}", crate::VERSION))
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .timeout_global(timeout)
+        .proxy(proxy);
+    if uses_tls {
+        config = config.tls_config(TlsConfig::builder().root_certs(certificates(surroundings)?).build());
+    }
+    Ok(config.build().new_agent())
+}
+
+/// Why an exchange failed, without the URL, which may hold a token.
+pub fn describe(error: &ureq::Error) -> String {
+    match error {
+        ureq::Error::BadUri(_) | ureq::Error::Http(_) => "the url or the token is not valid".into(),
+        ureq::Error::Timeout(_) => "no answer in time".into(),
+        ureq::Error::Io(error) => error.to_string(),
+        other => other.to_string(),
+    }
+}
+
+/// In lower case, or else in upper case. An empty value is none.
+fn variable<'a>(surroundings: &'a Surroundings, name: &str) -> Option<&'a Bytes> {
+    [name, &name.to_uppercase()]
+        .iter()
+        .find_map(|name| surroundings.var(name).filter(|value| !value.0.is_empty()))
+}
+
+fn proxy(surroundings: &Surroundings, url: &Uri) -> Result<Option<Proxy>> {
+    let names = [&format!("{}_proxy", url.scheme_str().unwrap_or("http")), "all_proxy"];
+    let Some((name, value)) = names.iter().find_map(|name| Some((name, variable(surroundings, name)?)))
+    else {
+        return Ok(None);
+    };
+    let host = url.host().unwrap_or_default();
+    if variable(surroundings, "no_proxy").is_some_and(|list| is_exempt(host, &list.lossy())) {
+        return Ok(None);
+    }
+    match Proxy::new(value.lossy().trim()) {
+        Ok(proxy) if matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https) => {
+            Ok(Some(proxy))
+        }
+        _ => Err(Error::failed(format!(
+            "{name} must be an http:// or https:// proxy; change it, or set no_proxy"
+        ))),
+    }
+}
+
+/// `list` holds `*`, domains, addresses and networks.
+fn is_exempt(host: &str, list: &str) -> bool {
+    let bare = |name: &str| name.trim_matches(['[', ']', '.', '*']).to_ascii_lowercase();
+    let host = bare(host);
+    list.split([',', ' ']).any(|entry| match host.parse() {
+        _ if entry == "*" => true,
+        Ok(address) => is_in_network(address, &bare(entry)).unwrap_or(false),
+        Err(_) => host.strip_suffix(&bare(entry)).is_some_and(|rest| rest.is_empty() || rest.ends_with('.')),
+    })
+}
+
+fn is_in_network(address: IpAddr, network: &str) -> Option<bool> {
+    let (base, prefix) = network.split_once('/').unwrap_or((network, "128"));
+    let common = match (address, base.parse().ok()?) {
+        _ if Ok(address) == base.parse() => u32::MAX,
+        (IpAddr::V4(one), IpAddr::V4(other)) => (one.to_bits() ^ other.to_bits()).leading_zeros(),
+        (IpAddr::V6(one), IpAddr::V6(other)) => (one.to_bits() ^ other.to_bits()).leading_zeros(),
+        _ => return None,
+    };
+    Some(common >= prefix.parse().ok()?)
+}
+
+fn certificates(surroundings: &Surroundings) -> Result<RootCerts> {
+    let file = variable(surroundings, "SSL_CERT_FILE").map(Bytes::as_path);
+    let folders = variable(surroundings, "SSL_CERT_DIR").map(|list| std::env::split_paths(list.as_os_str()));
+    let found = match (file, folders) {
+        (None, None) => rustls_native_certs::load_native_certs().certs,
+        (file, folders) => {
+            let in_folders = folders.into_iter().flatten();
+            let in_folders =
+                in_folders.map(|folder| rustls_native_certs::load_certs_from_paths(None, Some(&folder)));
+            in_folders
+                .chain([rustls_native_certs::load_certs_from_paths(file, None)])
+                .flat_map(|found| found.certs)
+                .collect()
+        }
+    };
+    if found.is_empty() {
+        return Err(Error::failed(
+            "no trusted certificates were found; install ca-certificates, or check SSL_CERT_FILE and SSL_CERT_DIR",
+        ));
+    }
+    Ok(found.iter().map(|certificate| Certificate::from_der(certificate).to_owned()).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_proxy_holds_domains_addresses_and_networks() {
+        let list = "localhost, .corp.test,Example.test,*.lan,10.0.0.0/8,::1,127.0.0.1,";
+        for host in [
+            "localhost",
+            "corp.test",
+            "a.corp.test",
+            "a.EXAMPLE.test",
+            "x.lan",
+            "10.2.3.4",
+            "[::1]",
+            "127.0.0.1",
+        ] {
+            assert!(is_exempt(host, list), "{host}");
+        }
+        for host in ["badexample.test", "example.test.other", "11.0.0.1", "127.0.0.2", "[::2]"] {
+            assert!(!is_exempt(host, list), "{host}");
+        }
+        assert!(is_exempt("any.test", "*"));
+    }
+}
