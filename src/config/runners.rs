@@ -1,7 +1,160 @@
-//! The `[runners]` settings.
+//! The `[runners]` settings: what a prompt can be given to.
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Runners {}
+use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::model::name_of;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Agent {
+    Claude,
+    Codex,
+    Gemini,
+    Opencode,
+    Pi,
+}
+
+impl Agent {
+    pub const ALL: [Self; 5] = [Self::Claude, Self::Codex, Self::Gemini, Self::Opencode, Self::Pi];
+
+    fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|agent| name_of(agent) == name)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Runner {
+    pub kind: Kind,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Agent {
+        agent: Agent,
+        program: String,
+        args: Vec<String>,
+    },
+    /// Never empty.
+    Command(Vec<String>),
+    Server {
+        url: String,
+        token: Option<Token>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum Token {
+    Given(String),
+    File(PathBuf),
+    /// The name of a variable in the task's environment.
+    Variable(String),
+}
+
+#[derive(Debug, Default)]
+pub struct Runners(BTreeMap<String, Runner>);
+
+impl Runners {
+    /// The built-in runners need no settings.
+    pub fn get(&self, name: &str) -> Option<Runner> {
+        self.0.get(name).cloned().or_else(|| Table::default().into_runner(name).ok())
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        let mut names: Vec<_> = Agent::ALL.iter().map(name_of).chain(self.0.keys().cloned()).collect();
+        names.sort();
+        names.dedup();
+        names
+    }
+}
+
+/// One runner as it is written.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as [runners.claude]")]
+struct Table {
+    agent: Option<Agent>,
+    program: Option<String>,
+    args: Vec<String>,
+    command: Option<Vec<String>>,
+    url: Option<String>,
+    token: Option<String>,
+    token_file: Option<PathBuf>,
+    token_env: Option<String>,
+    model: Option<String>,
+    effort: Option<String>,
+}
+
+impl Table {
+    fn into_runner(self, name: &str) -> Result<Runner, &'static str> {
+        let Self { agent, program, args, command, url, token, token_file, token_env, model, effort } = self;
+        let tokens = [token.map(Token::Given), token_file.map(Token::File), token_env.map(Token::Variable)];
+        let mut tokens = tokens.into_iter().flatten();
+        let token = tokens.next();
+        if tokens.next().is_some() {
+            return Err("takes only one of token, token_file and token_env");
+        }
+        let kind = match (agent, command, url) {
+            (_, _, None) if token.is_some() => return Err("takes a token only with a url"),
+            (agent, None, None) => {
+                let agent = agent.or(Agent::named(name)).ok_or("needs a command, a url or an agent")?;
+                Kind::Agent { agent, program: program.unwrap_or_else(|| name_of(&agent)), args }
+            }
+            (None, ..) if program.is_some() => return Err("takes a program only if it is an agent"),
+            (None, Some(command), None) if command.first().is_none_or(String::is_empty) => {
+                return Err("has an empty command");
+            }
+            (None, Some(command), None) => Kind::Command([command, args].concat()),
+            (None, None, Some(_)) if !args.is_empty() => return Err("takes no args with a url"),
+            (None, None, Some(url)) => Kind::Server { url: web_address(&url)?, token },
+            _ => return Err("takes only one of command, url and agent"),
+        };
+        let filled = |value: Option<String>| Some(value?.trim().to_owned()).filter(|value| !value.is_empty());
+        Ok(Runner { kind, model: filled(model), effort: filled(effort) })
+    }
+}
+
+fn web_address(url: &str) -> Result<String, &'static str> {
+    let parsed = url.trim().parse::<ureq::http::Uri>().ok();
+    let is_web = |uri: &ureq::http::Uri| matches!(uri.scheme_str(), Some("http" | "https"));
+    parsed.filter(is_web).map(|uri| uri.to_string()).ok_or("needs a url like http://127.0.0.1:8080/v1")
+}
+
+/// Reads a runner knowing its name, so that a fault is reported at that runner's line.
+struct Named<'a>(&'a str);
+
+impl<'de> DeserializeSeed<'de> for Named<'_> {
+    type Value = Runner;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Runner, D::Error> {
+        let runner = Table::deserialize(deserializer)?.into_runner(self.0);
+        runner.map_err(|fault| de::Error::custom(format!("runner '{}' {fault}", self.0)))
+    }
+}
+
+impl<'de> Visitor<'de> for Runners {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("tables such as [runners.claude]")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut tables: A) -> Result<Self, A::Error> {
+        while let Some(name) = tables.next_key::<String>()? {
+            let runner = tables.next_value_seed(Named(&name))?;
+            self.0.insert(name, runner);
+        }
+        Ok(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Runners {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
