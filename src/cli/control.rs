@@ -112,7 +112,7 @@ pub fn send(SendArgs { task, text, raw, eof }: SendArgs) -> Result<()> {
     let mut bytes = Vec::new();
     match text {
         Some(text) if text == "-" && !raw => {
-            drop(io::stdin().take(LARGEST_INPUT + 1).read_to_end(&mut bytes)?)
+            io::stdin().take(LARGEST_INPUT + 1).read_to_end(&mut bytes)?;
         }
         Some(text) => bytes.extend(text.into_vec().into_iter().chain((!raw).then_some(b'\n'))),
         None => {}

@@ -23,6 +23,8 @@ pub async fn checks(daemon: &Daemon) -> Result<Vec<Check>> {
 }
 pub async fn serve(daemon: &Daemon, caller: &Caller, request: crate::schedule::Request) -> Result<Reply> {
     match request {
-        crate::schedule::Request::List => Ok(super::connection::reply(Vec::<crate::schedule::ScheduleView>::new())),
+        crate::schedule::Request::List => {
+            Ok(super::connection::reply(Vec::<crate::schedule::ScheduleView>::new()))
+        }
     }
 }

@@ -1,8 +1,8 @@
-//! Named points at which a test kills a program. They exist only with the `crash-points` feature.
+//! Named points at which a test kills a program. They exist only in debug builds.
 
 /// Kills this process if the state folder has `crash/NAME` holding 1, and removes that file.
 /// A larger number is counted down, so that a test can pick a later passage.
-#[cfg(feature = "crash-points")]
+#[cfg(debug_assertions)]
 pub fn point(name: &str) {
     use std::{env, fs, path::PathBuf};
     let state = env::var_os("BGCTL_HOME").map(PathBuf::from).unwrap_or_default();
@@ -17,6 +17,6 @@ pub fn point(name: &str) {
     }
 }
 
-#[cfg(not(feature = "crash-points"))]
+#[cfg(not(debug_assertions))]
 #[inline(always)]
 pub fn point(_name: &str) {}

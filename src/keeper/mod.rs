@@ -63,6 +63,7 @@ impl Keeper {
         use Signal::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
         let handled = SigSet::from_iter([SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGXFSZ, RECONNECT]);
         handled.thread_block()?;
+        sys::restore_internal_signals();
         let signals = SignalFd::with_flags(&handled, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         // Fails only where the keeper already leads a session, as it does in a unit.
         let _ = rustix::process::setsid();

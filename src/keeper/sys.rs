@@ -74,6 +74,15 @@ pub fn lower_io_priority() {
     unsafe { libc::syscall(libc::SYS_ioprio_set, THIS_PROCESS.0, THIS_PROCESS.1, BEST_EFFORT_LOWEST) };
 }
 
+/// glibc's `posix_spawn` leaves its two internal signals ignored, and only the kernel will undo that.
+pub fn restore_internal_signals() {
+    let default_action = [0u64; 4];
+    for signal in [32, 33] {
+        // SAFETY: all zeros is the default action, and this is large enough for any architecture's.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &default_action, 0usize, 8usize) };
+    }
+}
+
 /// Undoes what `nohup`, a shell's `&` or a careless parent left behind. Call it before opening anything.
 pub fn forget_inherited_signals_and_descriptors() {
     // SAFETY: default dispositions involve no handler, and no descriptor above 2 has an owner yet.

@@ -133,7 +133,9 @@ impl Instance {
     }
 
     pub fn await_state(&self, task: &str, state: &str) -> Value {
-        until(&format!("task {task} is {state}"), || Some(self.status(task)).filter(|status| status["state"] == state))
+        until(&format!("task {task} is {state}"), || {
+            Some(self.status(task)).filter(|status| status["state"] == state)
+        })
     }
 
     pub fn await_output(&self, task: &str, pattern: &str) {
@@ -164,13 +166,17 @@ impl Instance {
 
     pub fn open_gate(&self, name: &str) {
         let flags = rustix::fs::OFlags::WRONLY | rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::CLOEXEC;
-        let gate = until(&format!("a task waits at {name}"), || rustix::fs::open(self.path(name), flags, 0.into()).ok());
+        let gate = until(&format!("a task waits at {name}"), || {
+            rustix::fs::open(self.path(name), flags, 0.into()).ok()
+        });
         fs::File::from(gate).write_all(b"\n").unwrap();
     }
 
     /// A line that a task has written to a file of its folder.
     pub fn await_file(&self, name: &str) -> String {
-        until(&format!("{name} is written"), || fs::read_to_string(self.path(name)).ok().filter(|text| text.ends_with('\n')))
+        until(&format!("{name} is written"), || {
+            fs::read_to_string(self.path(name)).ok().filter(|text| text.ends_with('\n'))
+        })
     }
 }
 
@@ -179,9 +185,14 @@ impl Drop for Instance {
         if !self.home.join("socket").exists() {
             return;
         }
-        let quietly = |arguments: &[&str]| self.command(arguments).output().map(|output| output.stdout).unwrap_or_default();
-        let backend = serde_json::from_slice::<Value>(&quietly(&["daemon", "status", "--json"])).unwrap_or_default()["backend"].clone();
-        let groups = serde_json::from_slice::<Vec<Value>>(&quietly(&["group", "list", "--json"])).unwrap_or_default();
+        let quietly = |arguments: &[&str]| {
+            self.command(arguments).output().map(|output| output.stdout).unwrap_or_default()
+        };
+        let backend = serde_json::from_slice::<Value>(&quietly(&["daemon", "status", "--json"]))
+            .unwrap_or_default()["backend"]
+            .clone();
+        let groups =
+            serde_json::from_slice::<Vec<Value>>(&quietly(&["group", "list", "--json"])).unwrap_or_default();
         for group in groups.iter().filter_map(|group| group["name"].as_str()) {
             quietly(&["stop", "--grace", "0", "--group", group]);
         }

@@ -31,13 +31,14 @@ pub fn drive(prompt: &Prompt, drive: &mut Drive) -> Result<Option<Outcome>> {
     let mut command = std::process::Command::new(&argv[0]);
     command.args(&argv[1..]);
     let mut result = Vec::new();
-    let outcome = child::run(command, &drive.brief.options.env_names, prompt.text.clone(), |stream, bytes| {
-        let _ = std::io::stderr().write_all(bytes);
-        if stream == child::Stream::Out {
-            result.extend(bytes);
-        }
-        child::Next::Continue
-    })?;
+    let outcome =
+        child::run(command, &drive.brief.options.env_names, prompt.text.clone(), |stream, bytes| {
+            let _ = std::io::stderr().write_all(bytes);
+            if stream == child::Stream::Out {
+                result.extend(bytes);
+            }
+            child::Next::Continue
+        })?;
     drive.report.answer.result = Some(String::from_utf8_lossy(&result).trim_end().to_owned());
     Ok(Some(outcome))
 }

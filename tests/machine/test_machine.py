@@ -1,0 +1,117 @@
+"""The promises under what only a whole machine can do: crashes, shutdowns, logouts and a full disk."""
+
+import unittest
+
+from bed import Bed, until
+
+ENDS = "bgctl list --all --json | jq -c 'map([.state, .reason])'"
+EXIT_WAKES = "bgctl wakes --json | jq -sc 'map(select(.kind == \"exit\").task) | sort'"
+
+
+class Machine(unittest.TestCase):
+    def setUp(self) -> None:
+        self.bed = self.enterContext(Bed())
+
+    def start_two_and_queue(self, queued: int) -> None:
+        self.bed.sh(f"""
+            bgctl run --group queue -c 'echo >>starts; echo up; sleep 999'
+            bgctl run --backend process -c 'echo >>starts; echo up; sleep 999'
+            yes 'echo >>queue' | head -n {queued} | bgctl run --group queue --batch
+            bgctl wait 1 2 --for up""")
+
+    def assert_resumed_after_boot(self, queued: int) -> None:
+        until("the queue has run with no command typed", lambda: self.bed.holds(f"test $(wc -l <queue) = {queued}"))
+        self.bed.attempt("bgctl wait --group queue")
+        self.assertEqual(self.bed.json(ENDS), [["interrupted", "reboot"]] * 2 + [["completed", "exit"]] * queued)
+        self.assertEqual(self.bed.json(EXIT_WAKES), list(range(1, queued + 3)))
+        self.assertEqual(self.bed.sh("wc -l <starts; bgctl log 1"), "2\nup")
+
+    def test_a_crash_interrupts_what_ran_and_keeps_the_queue(self) -> None:
+        self.start_two_and_queue(3)
+        self.bed.control("crash")
+        self.assert_resumed_after_boot(3)
+
+    def test_a_shutdown_leaves_a_long_queue_as_it_was(self) -> None:
+        self.start_two_and_queue(200)
+        self.bed.power_off()
+        self.bed.control("crash")
+        self.assert_resumed_after_boot(200)
+
+    def test_a_restart_of_the_bus_ends_nothing(self) -> None:
+        output = self.bed.sh("""
+            mkfifo gate; bgctl run -c 'read <gate; exit 7'
+            systemctl --user restart dbus.service
+            bgctl wait $(bgctl run --gentle true)
+            echo >gate; bgctl wait 1 2>/dev/null || echo $?""")
+        self.assertEqual(output, "1\n7")
+
+    def log_in_as_bob_and(self, command: str, logind: str = "") -> str:
+        self.bed.sh(f"""
+            mkdir -p /etc/systemd/logind.conf.d
+            printf '[Login]\\nUserStopDelaySec=0\\n{logind}' >/etc/systemd/logind.conf.d/test.conf
+            systemctl restart systemd-logind; loginctl disable-linger bob""", user="root")
+        until("bob's manager has stopped", lambda: not self.bob_has_a_manager())
+        return self.bed.sh(f"systemd-run --quiet --pipe --wait runuser -l bob -c '{command}'", user="root")
+
+    def bob_has_a_manager(self) -> bool:
+        return self.bed.holds("pgrep -u bob -x systemd", user="root")
+
+    def test_a_task_outlives_a_logout_without_lingering(self) -> None:
+        self.assertEqual(self.log_in_as_bob_and("mkfifo gate; bgctl run cat gate"), "1")
+        until("the login is over", lambda: self.bed.holds("loginctl show-user bob | grep State=closing", user="root"))
+        self.assertEqual(self.bed.json("bgctl status 1 --json | jq '[.state, .backend]'", "bob"), ["running", "systemd"])
+        self.bed.sh("echo >gate", user="bob")
+        until("nothing of bob's is left", lambda: not self.bed.holds("pgrep -u bob", user="root"))
+        self.assertEqual(self.bed.json(ENDS, user="bob"), [["completed", "exit"]])
+
+    def test_run_says_so_where_a_logout_kills_everything(self) -> None:
+        said = self.log_in_as_bob_and("bgctl run sleep 999", logind="KillUserProcesses=yes")
+        self.assertIn("tasks will end when you log out", said)
+
+    def test_root_without_a_user_manager_uses_the_systems(self) -> None:
+        unit = "$(bgctl status $(bgctl run sleep 999) --json | jq -r .unit)"
+        self.assertEqual(self.bed.sh(f"systemctl is-active {unit}", user="root"), "active")
+
+    def test_nobody_else_reaches_the_daemon_or_the_logs(self) -> None:
+        self.bed.sh("chmod 755 ~; umask 0; bgctl wait $(bgctl run echo private)")
+        state = "/home/alice/.local/state/bgctl"
+        self.assertFalse(self.bed.holds(f"cat {state}/logs/1.log", user="bob"))
+        for user in ["bob", "root"]:
+            status, output = self.bed.attempt(f"BGCTL_HOME={state} bgctl list", user)
+            self.assertEqual((status, "private" in output), (1, False), output)
+
+    def test_stop_names_a_process_that_it_may_not_signal(self) -> None:
+        self.bed.sh("install -m 4755 /usr/bin/setpriv /usr/local/bin/elevate", user="root")
+        self.bed.sh("bgctl wait --for up $(bgctl run -c 'elevate --reuid 0 sh -c \"echo up; exec sleep 999\" & wait')")
+        status, output = self.bed.attempt("bgctl stop --grace 0 1")
+        self.assertEqual(status, 1)
+        self.assertRegex(output, r"may not signal: \d+ \(sleep\)")
+
+    def test_a_full_disk_neither_blocks_a_task_nor_loses_its_end(self) -> None:
+        self.bed.sh("mkdir /small; mount -t tmpfs -o size=24M,uid=1000 tmpfs /small", user="root")
+        bgctl = "export BGCTL_HOME=/small/state; "
+        self.bed.sh(bgctl + """
+            mkfifo gate; bgctl run -c 'echo first; yes | head -c 300M; echo flooded; read <gate; seq 900000; exit 7'
+            bgctl run yes; bgctl run sleep 999
+            bgctl wait 1 --for flooded; bgctl stop 2
+            bgctl wait $(bgctl run true)""")
+        log = self.bed.sh(bgctl + "bgctl log 1 | grep -vx y")
+        self.assertRegex(log, r"^first\n+\[bgctl dropped the middle of task 1's output: +\d+ bytes\]\n+flooded$")
+        filler = self.bed.start("while :; do cat /dev/zero >>/small/filler 2>/dev/null || true; done")
+        until("the disk is full", lambda: self.bed.holds("test $(df --output=avail /small | tail -n 1) = 0"))
+        self.assertIn("is full", self.bed.attempt(bgctl + "bgctl run true")[1])
+        self.bed.sh(bgctl + "echo >gate; bgctl stop 3")
+        self.assertEqual(self.bed.attempt(bgctl + "bgctl wait 1")[0], 7)
+        self.bed.sh(bgctl + "kill -9 $(bgctl daemon status --json | jq .pid)")
+        self.assertEqual(self.bed.json(bgctl + EXIT_WAKES), [1, 2, 3, 4])
+        self.assertEqual(self.bed.sh(bgctl + "bgctl clear"), "Cleared 4 tasks.")
+        self.bed.control("down")
+        filler.communicate()
+
+    def test_a_thousand_tasks_run_at_once(self) -> None:
+        self.bed.sh("ulimit -Sn 1024; yes 'sleep 9999' | head -n 1000 | bgctl run --batch")
+        until("all run", lambda: self.bed.holds("test $(pgrep -cx sleep) = 1000"), seconds=600)
+        self.bed.sh("kill -9 $(bgctl daemon status --json | jq .pid); bgctl stop --group default")
+        self.assertFalse(self.bed.holds("pgrep -x sleep"))
+        self.assertEqual(self.bed.json(ENDS), [["stopped", "user"]] * 1000)
+        self.assertEqual(self.bed.json(EXIT_WAKES), list(range(1, 1001)))

@@ -1,0 +1,152 @@
+//! Kills the client, the daemon and the keeper at each named point, and checks the promises after each.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+
+use serde_json::Value;
+
+use crate::common::*;
+
+const CLIENT: [&str; 3] = ["client-before-send", "client-after-send", "client-after-reply"];
+const KEEPER: [&str; 8] = [
+    "keeper-before-claim",
+    "keeper-before-claim-sync",
+    "keeper-after-claim-sync",
+    "keeper-after-spawn",
+    "keeper-after-start",
+    "keeper-before-record",
+    "keeper-after-record",
+    "keeper-after-notice",
+];
+const DAEMON: [&str; 7] = [
+    "daemon-after-request",
+    "daemon-before-commit",
+    "daemon-after-commit",
+    "daemon-before-reply",
+    "daemon-after-reply",
+    "daemon-before-assignment",
+    "daemon-after-order",
+];
+const UNITS: [&str; 2] = ["daemon-before-start-unit", "daemon-after-start-unit"];
+const ONCE: [&str; 2] = ["daemon-before-claim-removal", "daemon-before-stop"];
+
+/// Two tasks share one slot, and a third is stopped. Each notes its start in a file.
+fn scenario(point: &str, passage: u32) {
+    let bg = Instance::new();
+    let context = format!("{point}, passage {passage}");
+    bg.daemon_pid();
+    let trigger = bg.home.join("crash").join(point);
+    fs::create_dir(bg.home.join("crash")).unwrap();
+    fs::write(&trigger, passage.to_string()).unwrap();
+    // A killed client is run again, as its user would.
+    let persist = |arguments: &[&str]| {
+        until("a client gets through", || {
+            Some(bg.output(arguments)).filter(|output| output.status.code().is_some())
+        })
+    };
+    let run = |options: &[&str], rest: &str| {
+        let line = format!("echo $BGCTL_TASK_ID $$ >>starts; {rest}");
+        succeeded(persist(&[&["run"], options, &["-c", &line]].concat())).trim().parse::<u64>().unwrap()
+    };
+    let queued = ["--gentle", "--group", "queue", "--notify-pattern", "ready"];
+    let finite = [run(&queued, "echo ready; exit 7"), run(&queued, "echo ready; exit 7")];
+    let endless = run(&["--name", "endless"], "echo ready; exec sleep 999");
+    persist(&["wait", &endless.to_string(), "--for", "ready"]);
+    succeeded(persist(&["stop", "--group", "default"]));
+    persist(&["wait", "--group", "queue"]);
+    let mut wakes = BTreeMap::new();
+    let mut read_wakes = || {
+        let output = bg.output(&["wakes", "--json"]);
+        for wake in String::from_utf8(output.stdout)
+            .unwrap()
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        {
+            let is_repeat = wake["redelivered"] == true;
+            assert!(wakes.insert(wake["id"].as_u64().unwrap(), wake).is_none() || is_repeat, "{context}");
+        }
+        output.status.success().then_some(())
+    };
+    until("the wakes are read", &mut read_wakes);
+    persist(&["daemon", "stop"]);
+    until("the wakes are read", &mut read_wakes);
+    until(&format!("{context} is reached"), || (!trigger.exists()).then_some(()));
+
+    let tasks = bg.json(&["list", "--all"]);
+    let tasks = tasks.as_array().unwrap();
+    // Only a client that died after sending makes a task whose id nobody saw.
+    assert!(tasks.len() == 3 || (tasks.len() == 4 && point.starts_with("client-after")), "{context}");
+    let starts = fs::read_to_string(bg.path("starts")).unwrap();
+    let starts: Vec<(u64, i64)> = starts
+        .lines()
+        .map(|line| line.split_once(' ').unwrap())
+        .map(|(id, pid)| (id.parse().unwrap(), pid.parse().unwrap()))
+        .collect();
+    assert_eq!(
+        starts.len(),
+        starts.iter().map(|(id, _)| id).collect::<BTreeSet<_>>().len(),
+        "{context}: started twice"
+    );
+    assert!(!starts.iter().any(|(_, pid)| is_alive(*pid)), "{context}: a process is left");
+    for task in tasks {
+        let id = task["id"].as_u64().unwrap();
+        let kinds: Vec<_> = wakes
+            .values()
+            .filter(|wake| wake["task"] == id)
+            .map(|wake| wake["kind"].as_str().unwrap())
+            .collect();
+        if task["state"] == "interrupted" {
+            assert!(point.starts_with("keeper") && task["reason"] == "lost", "{context}: {task}");
+            assert!(kinds == ["exit"] || kinds == ["output", "exit"], "{context}: {kinds:?}");
+        } else if task["name"] == "endless" {
+            assert_eq!((&task["state"], kinds), (&"stopped".into(), vec!["exit"]), "{context}");
+        } else {
+            assert_eq!((&task["exit_code"], kinds), (&7.into(), vec!["output", "exit"]), "{context}");
+            assert_eq!(bg.log(&id.to_string()), "ready\n", "{context}");
+        }
+    }
+    assert!(
+        finite.iter().chain([&endless]).all(|id| tasks.iter().any(|task| task["id"] == *id)),
+        "{context}"
+    );
+    let hud = bg.json_lines(&["hud"]);
+    let posts = |task: &Value| hud.iter().filter(|entry| entry["task"] == task["id"]).count();
+    assert!(
+        tasks.iter().all(|task| posts(task) == usize::from(task["state"] != "stopped")),
+        "{context}: {hud:?}"
+    );
+    until(&format!("{context} leaves no claim"), || {
+        let is_claim =
+            |entry: fs::DirEntry| fs::read(entry.path()).is_ok_and(|content| content.starts_with(b"{"));
+        (!fs::read_dir(bg.home.join("run")).unwrap().flatten().any(is_claim)).then_some(())
+    });
+}
+
+fn sweep(points: &[&str], passages: &[u32]) {
+    for point in points {
+        passages.iter().for_each(|&passage| scenario(point, passage));
+    }
+}
+
+#[test]
+fn the_client_may_die_anywhere() {
+    sweep(&CLIENT, &[1, 3, 7, 9, 10]);
+}
+
+#[test]
+fn a_keeper_may_die_anywhere() {
+    sweep(&KEEPER, &[1, 2]);
+}
+
+#[test]
+fn the_daemon_may_die_anywhere() {
+    sweep(&DAEMON, &[1, 2, 3]);
+    sweep(&DAEMON[..5], &[4, 5, 6]);
+    sweep(&ONCE, &[1]);
+}
+
+#[test]
+#[ignore = "needs systemd"]
+fn the_daemon_may_die_over_a_call_to_systemd() {
+    sweep(&UNITS, &[1, 2]);
+}
