@@ -34,6 +34,8 @@ pub enum Event {
         report: Option<Report>,
     },
     DependencyFailed(TaskId),
+    /// A schedule's task that `run` would have refused, for this reason.
+    Refused(String),
     Stop {
         grace: Duration,
     },
@@ -67,6 +69,9 @@ pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) ->
         (Queued { .. } | Suspended { .. }, DependencyFailed(other)) => {
             let outcome = Outcome::new(Phase::Skipped, Reason::Dependency);
             end(life, now, outcome.because(format!("task {other} did not complete")))
+        }
+        (Queued { .. } | Suspended { .. }, Event::Refused(cause)) => {
+            end(life, now, Outcome::new(Phase::Failed, Reason::Spawn).because(cause))
         }
         (Queued { .. } | Suspended { .. }, Stop { grace }) => {
             (life.stop, life.paused) = (Some(grace), false);
@@ -122,7 +127,7 @@ pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) ->
             conclude(life, options, now, Outcome::new(Phase::Interrupted, reason), false, report)
         }
 
-        (Starting(_) | Running(_), Placed(_) | DependencyFailed(_)) => vec![],
+        (Starting(_) | Running(_), Placed(_) | DependencyFailed(_) | Event::Refused(_)) => vec![],
         (Starting(_) | Running(_), Stop { grace }) => {
             (life.stop, life.paused) = (Some(grace), false);
             vec![Effect::Instruct]
