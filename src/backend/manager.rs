@@ -12,7 +12,7 @@ use zbus::{Connection, Message, OwnedVariant, Variant};
 use super::Failure;
 use crate::keeper::crash;
 
-const SYSTEMD: &str = "org.freedesktop.systemd1";
+pub const SYSTEMD: &str = "org.freedesktop.systemd1";
 const MANAGER_PATH: &str = "/org/freedesktop/systemd1";
 const MANAGER: &str = "org.freedesktop.systemd1.Manager";
 const CALL_TIMEOUT: Duration = Duration::from_secs(25);
