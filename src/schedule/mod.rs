@@ -1,18 +1,82 @@
 //! Schedules: what clients ask about them, and what they are told.
 
+pub mod calendar;
+pub mod cron;
+pub mod crontab;
+pub mod interval;
+pub mod record;
+pub mod timing;
+pub mod units;
+
 use clap::ValueEnum;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::client::wire::Submission;
 use crate::model::TaskId;
 use crate::model::spec::Kind;
 use crate::model::task::Phase;
+use record::Record;
+use timing::Timing;
+
+const LONGEST_NAME: usize = 64;
 
 /// Each says what it is answered with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
     /// `Vec<ScheduleView>`, by name
     List,
+    /// `(ScheduleView, Timing)`
+    Show(String),
+    /// `(ScheduleView, Option<String>)`, the latter a notice for the user
+    Add(Box<Addition>),
+    /// `Submitted`, without an id if the run was skipped
+    Fire(String),
+    /// `()`. The schedule's timer has elapsed.
+    Tick(String),
+    /// `()`
+    Pause { name: String, paused: bool },
+    /// `()`
+    Remove(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Addition {
+    pub name: String,
+    pub timing: Timing,
+    pub overlap: Overlap,
+    /// With one job.
+    pub submission: Submission,
+    /// It takes the place of any schedule of this name.
+    pub replaces: bool,
+}
+
+/// All of a schedule but what its tasks are made from. It is stored, so a new field needs a default.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Schedule {
+    pub timing: Timing,
+    pub overlap: Overlap,
+    pub paused: bool,
+    /// What a listing says of its tasks.
+    pub kind: Kind,
+    pub command: String,
+    pub cwd: String,
+    pub post_to: Vec<String>,
+    /// Runs that were due up to this time have been made, or are not wanted.
+    pub served_until: Timestamp,
+    pub record: Record,
+}
+
+/// A name goes into the names of files and units as it is.
+pub fn name(text: &str) -> Result<String, String> {
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    if is_plain && text.starts_with(|first: char| first.is_ascii_alphanumeric()) && text.len() <= LONGEST_NAME
+    {
+        return Ok(text.to_owned());
+    }
+    Err(format!(
+        "use up to {LONGEST_NAME} ASCII letters, digits, dots, dashes and underscores, starting with a letter or digit"
+    ))
 }
 
 /// What happens when a run is due and the last one has not ended.
@@ -48,7 +112,8 @@ pub struct ScheduleView {
     pub last_state: Option<Phase>,
     /// `running`, `completed`, `failed (exit 3)`.
     pub last_result: Option<String>,
-    /// Both count back to the last run that was not so.
+    /// In a row, up to now.
     pub failures: u32,
+    /// In a row, up to now.
     pub skips: u32,
 }

@@ -1,0 +1,124 @@
+//! `bgctl schedule add`.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::{call, report};
+use crate::cli::run::Args as RunArgs;
+use crate::cli::{output, prompt};
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::model::TaskRef;
+use crate::model::amounts::parse_duration;
+use crate::model::spec::Keep;
+use crate::schedule::timing::Timing;
+use crate::schedule::{self, Addition, Overlap, Request, ScheduleView};
+
+const KEEP: Keep = Keep::For(Duration::from_secs(30 * 86_400));
+
+#[derive(clap::Args)]
+#[command(
+    subcommand_value_name = "JOB",
+    subcommand_help_heading = "Jobs",
+    disable_help_subcommand = true,
+    after_help = "Its tasks make no exit wake unless given --inbox, and are kept for 30 days unless given --keep.
+
+Examples:
+  bgctl schedule add sync --every 15m run -- rclone sync docs remote:docs
+  bgctl schedule add report --calendar 'Mon..Fri 08:00' prompt 'Sum up the new commits'
+  bgctl schedule add build --cron '0 * * * *' --overlap replace run --post-on failure -c make"
+)]
+pub struct Args {
+    /// Letters, digits, dots, dashes and underscores
+    #[arg(value_parser = schedule::name)]
+    name: String,
+    #[command(flatten)]
+    when: When,
+    /// What to do when a run is due and the last one has not ended
+    #[arg(long, value_name = "POLICY", default_value = "skip")]
+    overlap: Overlap,
+    /// Replace any schedule of this name
+    #[arg(long)]
+    force: bool,
+    #[command(subcommand)]
+    job: Job,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct When {
+    /// At this interval, counted from now: 90s, 5m, 1d
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    every: Option<Duration>,
+    /// At the times of a systemd calendar expression: daily, 'Mon..Fri 08:00'
+    #[arg(long, value_name = "SPEC")]
+    calendar: Option<String>,
+    /// At the times of a cron expression: '30 2 * * mon-fri', @daily
+    #[arg(long, value_name = "SPEC")]
+    cron: Option<String>,
+}
+
+#[derive(clap::Subcommand)]
+enum Job {
+    /// A command, with the options of bgctl run
+    Run(RunArgs),
+    /// A prompt, with the options of bgctl prompt
+    Prompt(prompt::Args),
+}
+
+pub fn run(client: &mut Client, Args { name, when, overlap, force, job }: Args, json: bool) -> Result<()> {
+    let timing = when.timing()?;
+    let (jobs, mut options) = match job {
+        Job::Run(args) => args.into_parts()?,
+        Job::Prompt(args) => args.into_parts()?,
+    };
+    if options.at.is_some() || !options.after.is_empty() || !options.after_any.is_empty() {
+        return Err(Error::usage(
+            "--at, --after and --after-any hold for one run only; leave them out of a schedule",
+        ));
+    }
+    options.no_notify_exit |= options.inbox.is_none();
+    let submission = options.submission(jobs, &client.inbox)?;
+    let times = next_times(&timing)?;
+    let (view, notice) = send(client, Addition { name, timing, overlap, submission, replaces: force })?;
+    notice.as_deref().into_iter().for_each(output::say);
+    report::describe(view, times, json)
+}
+
+/// Refuses a timing that has none.
+pub fn next_times(timing: &Timing) -> Result<Vec<Timestamp>> {
+    let times = timing.times_after(Timestamp::now(), report::TIMES_SHOWN)?;
+    if times.is_empty() {
+        return Err(Error::usage(format!(
+            "'{}' would never fire; name a day that is still to come",
+            timing.describe()
+        )));
+    }
+    Ok(times)
+}
+
+/// Gives the tasks what every schedule's have. Returns a notice too, if there is one.
+pub fn send(client: &mut Client, mut addition: Addition) -> Result<(ScheduleView, Option<String>)> {
+    let options = &mut addition.submission.options;
+    options.keep.get_or_insert(KEEP);
+    options.schedule = Some(addition.name.clone());
+    if let Ok(TaskRef::Name(name)) = addition.name.parse() {
+        options.name.get_or_insert(name);
+    }
+    call(client, Request::Add(Box::new(addition)))
+}
+
+impl When {
+    fn timing(self) -> Result<Timing> {
+        // Local time is the caller's. Without TZ, it goes on following the machine's setting.
+        let zone = std::env::var_os("TZ").map(|_| TimeZone::system());
+        let zone = zone.as_ref().and_then(TimeZone::iana_name);
+        match (self.every, self.cron) {
+            (Some(period), _) => Timing::every(period, Timestamp::now()),
+            (_, Some(expression)) => Timing::cron(&expression, zone),
+            _ => Timing::calendar(&self.calendar.unwrap_or_default(), zone),
+        }
+    }
+}

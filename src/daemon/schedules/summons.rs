@@ -1,0 +1,36 @@
+//! `bgctld boot` and `bgctld tick`: what the lasting units run. Both are clients of the daemon.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::rc::Rc;
+
+use serde::de::IgnoredAny;
+
+use crate::backend::manager::{Manager, Scope};
+use crate::client::Client;
+use crate::client::wire::Request;
+use crate::config::paths::Paths;
+use crate::daemon::launch::Instance;
+use crate::error::{Context, Error, Result};
+use crate::model::Inbox;
+use crate::schedule::units::Units;
+
+pub async fn boot(state: &Path) -> Result<()> {
+    summon(state, &Request::DaemonStatus).await
+}
+
+pub async fn tick(state: &Path, name: &OsStr) -> Result<()> {
+    let name = crate::schedule::name(&name.to_string_lossy()).map_err(Error::usage)?;
+    summon(state, &Request::Schedule(crate::schedule::Request::Tick(name))).await
+}
+
+async fn summon(state: &Path, request: &Request) -> Result<()> {
+    // The units of an instance whose folder was removed clear themselves away.
+    if !state.try_exists()? {
+        let paths = Paths { state: state.into(), config: state.into(), home: state.into() };
+        let manager = Manager::new(Scope::find().map_err(Error::failed)?);
+        return Units::new(Rc::new(manager), &paths).remove_all().await;
+    }
+    std::env::set_current_dir(state).context(format_args!("cannot use {}", state.display()))?;
+    Client::new(Instance::read()?.paths(), Inbox::default()).call::<IgnoredAny>(request).map(drop)
+}

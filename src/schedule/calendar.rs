@@ -1,0 +1,56 @@
+//! systemd's calendar expressions. Only systemd reads them, so the times shown are the timer's own.
+
+use std::fmt::Display;
+use std::process::Command;
+
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, civil};
+
+use crate::error::{Context, Error, Result};
+
+/// One field of an expression, which may have `count` values.
+pub fn list(values: &[impl Display], count: usize) -> String {
+    if values.len() == count {
+        return "*".into();
+    }
+    values.iter().map(|value| format!("{value:02}")).collect::<Vec<_>>().join(",")
+}
+
+/// As systemd itself would write it, and so fit for a unit file.
+pub fn normalize(expression: &str) -> Result<String> {
+    let report = analyze(&[], &[expression])?;
+    let normal = report.lines().find_map(|line| line.trim_start().strip_prefix("Normalized form: "));
+    normal.map(String::from).ok_or_else(|| Error::failed("cannot read what systemd-analyze printed"))
+}
+
+/// The first times of all the expressions together. There may be fewer than `count`.
+pub fn times_after(expressions: &[String], after: Timestamp, count: usize) -> Result<Vec<Timestamp>> {
+    let options = [format!("--iterations={count}"), format!("--base-time=@{}", after.as_second())];
+    let report = analyze(&options, &expressions.iter().map(String::as_str).collect::<Vec<_>>())?;
+    let entries = || report.lines().filter_map(|line| line.trim_start().split_once(": "));
+    // The other labels differ between versions. This one is left out where local time is UTC.
+    let has_utc_lines = entries().any(|(label, _)| label == "(in UTC)");
+    let mut times: Vec<_> = entries()
+        .filter(|(label, _)| if has_utc_lines { *label == "(in UTC)" } else { !label.ends_with("form") })
+        .filter_map(|(_, value)| civil::DateTime::strptime("%a %F %T", value.rsplit_once(' ')?.0).ok())
+        .filter_map(|time| TimeZone::UTC.to_timestamp(time).ok())
+        .collect();
+    times.sort();
+    times.dedup();
+    times.truncate(count);
+    Ok(times)
+}
+
+fn analyze(options: &[String], expressions: &[&str]) -> Result<String> {
+    let mut analyzer = Command::new("systemd-analyze");
+    analyzer.env_clear().env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin");
+    let output = analyzer.arg("calendar").args(options).arg("--").args(expressions).output();
+    let output = output.context("schedules need systemd, and systemd-analyze does not run")?;
+    if !output.status.success() {
+        return Err(Error::usage(format!(
+            "'{}' is not a calendar expression; write it like daily, 08:00 or 'Mon..Fri 08:00' (see systemd.time(7)), or use --cron or --every",
+            expressions.join("', '")
+        )));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
