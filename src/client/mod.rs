@@ -85,7 +85,7 @@ impl Client {
     }
 
     pub fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
-        self.call_until(request, None)
+        self.call_until(request, fresh_key(), None)
     }
 
     /// `None` if the answer has not come by the deadline.
@@ -94,7 +94,7 @@ impl Client {
         request: &Request,
         deadline: Option<Instant>,
     ) -> Result<Option<T>> {
-        match self.call_until(request, deadline) {
+        match self.call_until(request, fresh_key(), deadline) {
             Err(error) if error.kind == Kind::Timeout => Ok(None),
             other => other.map(Some),
         }
@@ -119,7 +119,12 @@ impl Client {
 
     /// Makes tasks. The caller is to show the reply's `notice`.
     pub fn submit(&mut self, submission: Submission) -> Result<Submitted> {
-        let submitted = self.call(&Request::Submit(Box::new(submission)))?;
+        self.submit_once(submission, fresh_key())
+    }
+
+    /// The same, under a [`fresh_key`] that a repeat from another process has too.
+    pub fn submit_once(&mut self, submission: Submission, key: String) -> Result<Submitted> {
+        let submitted = self.call_until(&Request::Submit(Box::new(submission)), key, None)?;
         caller::anchor_login(&submitted);
         Ok(submitted)
     }
@@ -138,10 +143,15 @@ impl Client {
         let _ = self.connection.take().map(|mut connection| io::copy(&mut connection, &mut io::sink()));
     }
 
-    fn call_until<T: DeserializeOwned>(&mut self, request: &Request, deadline: Option<Instant>) -> Result<T> {
+    fn call_until<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        key: String,
+        deadline: Option<Instant>,
+    ) -> Result<T> {
         let mut envelope = Envelope {
             version: crate::VERSION.into(),
-            key: fresh_key(),
+            key,
             inbox: self.inbox.clone(),
             patience: None,
             request,

@@ -121,6 +121,8 @@ pub enum Request {
     },
     /// `()`. A driver has rewritten its report.
     Reported(TaskId),
+    /// `Option<Duration>`, the grace of a stop that is under way. A driver's signal cannot carry it.
+    Grace(TaskId),
     /// `()`, once no work remains, or at once if another client already waits for that
     Anchor,
     /// `Vec<Check>`

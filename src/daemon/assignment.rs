@@ -90,6 +90,7 @@ impl Core {
     fn assignment(&mut self, task: &Task, run: u32) -> Result<Assignment> {
         let (options, place) = (&task.options, task.life.place());
         let mut surroundings = self.store.surroundings(task.id)?;
+        let travelling = surroundings.take(options.host.as_ref().map_or(&[], |_| &options.env_names));
         surroundings.set("BGCTL_TASK_ID", task.id.to_string());
         if let Some(slot) = place.and_then(|place| place.slots.first()) {
             surroundings.set("BGCTL_SLOT", slot.to_string());
@@ -103,7 +104,8 @@ impl Core {
                 (programs::shell_argv(line, &mut surroundings, options.cwd.as_path()), options.stdin.clone())
             }
             _ => {
-                (vec![self.backends.keeper.with_file_name("bgctld").into(), "drive".into()], self.brief(task))
+                let driver = self.backends.keeper.with_file_name("bgctld");
+                (vec![driver.into(), "drive".into()], self.brief(task, travelling))
             }
         };
         // Time spent in earlier runs of this attempt counts. Elsewhere, the other side keeps the time.
@@ -132,7 +134,7 @@ impl Core {
         })
     }
 
-    fn brief(&mut self, task: &Task) -> Stdin {
+    fn brief(&mut self, task: &Task, env: Vec<(Bytes, Bytes)>) -> Stdin {
         self.refresh_settings();
         let brief = Brief {
             paths: self.paths.clone(),
@@ -144,6 +146,8 @@ impl Core {
             settings: self.settings.last_good().source.clone(),
             stop: task.life.stop,
             log_start: self.log_end(task),
+            env,
+            scope: self.backends.manager.as_ref().ok().map(|manager| manager.scope.clone()),
         };
         Stdin::Given(Bytes(serde_json::to_vec(&brief).unwrap_or_default()))
     }

@@ -207,6 +207,7 @@ async fn route(daemon: &Daemon, caller: &Caller, request: Request) -> Result<Rep
             daemon.with(|core| core.once(caller, |core| core.change_group(&name, &change))).map(reply)
         }
         Request::Reported(task) => daemon.with(|core| Ok(reply(core.touch_task(task)))),
+        Request::Grace(task) => daemon.with(|core| Ok(reply(core.task(task)?.life.stop))),
         Request::Anchor => logout::anchor(daemon).await.map(reply),
         Request::Doctor => doctor::checks(daemon).await.map(reply),
         Request::DaemonStatus => daemon.with(|core| {

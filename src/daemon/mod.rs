@@ -48,6 +48,7 @@ fn run(arguments: &[OsString]) -> Result<ExitCode> {
     let verb = arguments.first().and_then(|verb| verb.to_str());
     match (verb, arguments.get(1..).unwrap_or_default()) {
         (Some("drive"), []) => return crate::drivers::main(),
+        (Some("relay"), []) => detached(crate::drivers::ssh::relay::serve()),
         (Some("serve"), []) => detached(serve::serve()),
         (Some("launch"), []) => detached(async { launch::relaunch().await }),
         (Some("launch"), [state, config, home]) => {

@@ -5,6 +5,7 @@
 //! One that follows work elsewhere leaves that work alone then, since it is run again after a
 //! reboot; SIGUSR1, or [`Brief::stop`], tells it to cancel the work.
 
+mod away;
 pub mod prompt;
 pub mod slurm;
 pub mod ssh;
@@ -17,11 +18,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::backend::manager::Scope;
 use crate::client::Client;
 use crate::client::wire::{Request, Submission};
 use crate::config::Settings;
 use crate::config::paths::Paths;
 use crate::error::{Context, Result};
+use crate::keeper::bytes::Bytes;
 use crate::keeper::log_reader;
 use crate::model::TaskId;
 use crate::model::report::Report;
@@ -43,6 +46,12 @@ pub struct Brief {
     pub stop: Option<Duration>,
     /// The length of the log before this run.
     pub log_start: u64,
+    /// What `--env` set for another host. The driver's own environment is without it.
+    #[serde(default)]
+    pub env: Vec<(Bytes, Bytes)>,
+    /// The manager that keepers run under, if any.
+    #[serde(default)]
+    pub scope: Option<Scope>,
 }
 
 /// What a driver works with.

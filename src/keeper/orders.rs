@@ -87,6 +87,14 @@ impl Surroundings {
     pub fn set(&mut self, name: &str, value: impl Into<Bytes>) {
         self.env.push((name.into(), value.into()));
     }
+
+    /// Removes the latest setting of each name, which uncovers any earlier one.
+    pub fn take(&mut self, names: &[Bytes]) -> Vec<(Bytes, Bytes)> {
+        let take = |name| Some(self.env.remove(self.env.iter().rposition(|(key, _)| key == name)?));
+        let mut taken: Vec<_> = names.iter().rev().filter_map(take).collect();
+        taken.reverse();
+        taken
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -78,9 +78,14 @@ impl TaskView {
         let (outcome, run, report) =
             (life.end().map(|(_, outcome)| outcome), life.runs.last(), life.report.as_deref());
         let is_running = matches!(life.state, State::Running(_));
-        let waiting_for = report.filter(|_| is_running).and_then(|report| report.waiting_for.clone());
+        let is_unsent = options.is_away() && report.is_none_or(|report| report.remote_id.is_none());
+        let waiting_for = report
+            .and_then(|report| report.waiting_for.clone())
+            .or_else(|| is_unsent.then(|| "its submission".into()))
+            .filter(|_| is_running);
         let unit = life.place().map_or(run.and_then(|run| run.unit.clone()), |place| place.unit.clone());
-        let measured = || life.runs.iter().filter_map(|run| run.usage);
+        // What a driver used says nothing of work elsewhere.
+        let measured = || life.runs.iter().filter_map(|run| run.usage).filter(|_| !options.is_away());
         let usages: Vec<_> =
             report.and_then(|report| report.usage).map_or_else(|| measured().collect(), |usage| vec![usage]);
         let attempts = life.runs.chunk_by(|one, next| one.attempt == next.attempt);

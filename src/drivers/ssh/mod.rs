@@ -1,6 +1,8 @@
 //! Tasks on another host.
 #![allow(unused)]
 
+pub mod relay;
+
 use super::Drive;
 use crate::client::wire::Submission;
 use crate::config::Settings;

@@ -1,0 +1,1 @@
+//! What the drivers of work on another machine share.
