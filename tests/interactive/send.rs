@@ -1,0 +1,70 @@
+//! `--stdin`, `--tty` and `send`.
+
+use crate::common::{Instance, succeeded};
+
+#[test]
+fn send_adds_a_newline_unless_raw_and_eof_ends_the_input() {
+    let bgctl = Instance::new();
+    let id = bgctl.run(&["--stdin", "cat"]);
+    bgctl.ok(&["send", &id, "$HOME 'a  b'"]);
+    bgctl.ok(&["send", &id, "--raw", "-"]);
+    bgctl.ok(&["send", &id, ""]);
+    bgctl.ok(&["send", &id, "--eof", "-1"]);
+    assert_eq!(bgctl.wait(&id), 0);
+    assert_eq!(bgctl.log(&id), "$HOME 'a  b'\n-\n-1\n");
+}
+
+#[test]
+fn input_that_the_task_does_not_read_yet_is_kept_byte_for_byte() {
+    let bgctl = Instance::new();
+    bgctl.gate("gate");
+    let id = bgctl.run(&["--stdin", "-c", "read <gate; cat"]);
+    let input: Vec<u8> = (0..=255).cycle().take(300_000).collect();
+    succeeded(bgctl.output_with_input(&["send", &id, "--eof", "-"], &input));
+    assert!(bgctl.fails(&["send", &id, "more"], 1).contains("its input is closed"));
+    bgctl.open_gate("gate");
+    assert_eq!(bgctl.wait(&id), 0);
+    assert!(bgctl.output(&["log", &id]).stdout == input);
+}
+
+#[test]
+fn input_stays_open_through_a_daemon_kill() {
+    let bgctl = Instance::new();
+    for option in ["--stdin", "--tty"] {
+        let id = bgctl.run(&[option, "-c", "read a; read b; echo got $a $b"]);
+        bgctl.ok(&["send", &id, "one"]);
+        bgctl.kill_daemon();
+        bgctl.ok(&["send", &id, "two"]);
+        assert_eq!(bgctl.wait(&id), 0);
+        assert!(bgctl.log(&id).contains("got one two"));
+    }
+}
+
+#[test]
+fn a_tty_task_has_a_controlling_terminal() {
+    let bgctl = Instance::new();
+    let id = bgctl.run(&["--tty", "-c", "test -t 0 -a -t 1 -a -t 2 && stty size </dev/tty && exec cat"]);
+    bgctl.await_output(&id, "24 80");
+    bgctl.ok(&["send", &id, "--raw", "\x03"]);
+    assert_eq!(bgctl.wait(&id), 130);
+}
+
+#[test]
+fn eof_ends_the_input_of_a_terminal() {
+    let bgctl = Instance::new();
+    let id = bgctl.run(&["--tty", "wc", "-c"]);
+    bgctl.ok(&["send", &id, "--eof", "abc"]);
+    assert_eq!(bgctl.wait(&id), 0);
+    assert_eq!(bgctl.log(&id), "abc\r\n4\r\n");
+}
+
+#[test]
+fn send_says_why_a_task_takes_no_input() {
+    let bgctl = Instance::new();
+    let (deaf, queued) = (bgctl.run(&["sleep", "999"]), bgctl.run(&["--stdin", "--delay", "1h", "cat"]));
+    let ended = bgctl.run(&["--stdin", "true"]);
+    bgctl.wait(&ended);
+    assert!(bgctl.fails(&["send", &deaf, "x"], 1).contains("--stdin or --tty"));
+    assert!(bgctl.fails(&["send", &queued, "x"], 1).contains("it is queued"));
+    assert!(bgctl.fails(&["send", &ended, "x"], 1).contains("it is completed"));
+}
