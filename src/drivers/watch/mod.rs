@@ -1,13 +1,41 @@
-//! Watches.
-#![allow(unused)]
+//! Watches: tasks that follow a unit, a file or a process, and never act on it.
+
+mod file;
+mod journal;
+pub mod target;
+mod unit;
+mod unit_state;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
 
 use super::Drive;
-use crate::client::wire::Submission;
-use crate::config::Settings;
-use crate::error::{Error, Result};
-use crate::model::spec::*;
-use crate::model::task::Outcome;
+use crate::error::{Context, Result};
+use crate::keeper::processes::{Identity, boot_id};
+use crate::model::spec::Target;
+use crate::model::task::{Outcome, Phase, Reason};
 
 pub fn drive(target: &Target, drive: &mut Drive) -> Result<Outcome> {
-    Err(Error::failed("not built yet"))
+    match target {
+        Target::Unit { name, system } => {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            runtime.block_on(unit::follow(name, *system, drive.brief.created_at))
+        }
+        Target::File { path, inode, length } => match file::follow(path.as_path(), *inode, *length)? {},
+        Target::Process { pid, start_ticks, boot } => {
+            await_process(Identity { pid: *pid, start_ticks: *start_ticks }, boot)
+        }
+    }
+}
+
+fn await_process(process: Identity, boot: &str) -> Result<Outcome> {
+    if boot != boot_id()? {
+        return Ok(Outcome::new(Phase::Interrupted, Reason::Reboot));
+    }
+    if let Some(pidfd) = process.open() {
+        retry_on_intr(|| poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], None))
+            .context("cannot wait for the process")?;
+    }
+    let detail = format!("process {} has ended; only its parent can know its exit status", process.pid);
+    Ok(Outcome::new(Phase::Completed, Reason::Exit).because(detail))
 }
