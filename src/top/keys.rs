@@ -1,0 +1,239 @@
+//! What each key does.
+
+use std::time::{Duration, Instant};
+
+use ratatui::crossterm::event::KeyCode::{
+    BackTab, Backspace, Char, Down, End, Enter, Esc, Home, Left, PageDown, PageUp, Right, Up,
+};
+use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use serde::de::IgnoredAny;
+
+use super::app::{App, Exit, Prompt, Tab};
+use super::board::Scope;
+use crate::client::caller;
+use crate::client::wire::{Ends, GroupChange, Request, Selection, Submitted};
+use crate::error::Error;
+use crate::keeper::orders::DEFAULT_GRACE;
+use crate::model::TaskRef;
+use crate::model::pattern::Pattern;
+use crate::model::task::Phase;
+
+const SIDEWAYS: u16 = 20;
+const PROBE_PATIENCE: Duration = Duration::from_secs(1);
+
+pub const HELP: [(&str, &str); 16] = [
+    ("1 2 3 4, Tab", "tasks, groups, schedules, the HUD"),
+    ("↑ ↓, j k", "move; also PgUp, PgDn, g and G"),
+    ("← →, h l", "scroll the log sideways"),
+    ("Enter", "a task's whole log; a group's or a schedule's tasks"),
+    ("Esc", "back"),
+    ("f", "list queued, not completed or all tasks"),
+    ("/", "search the log backwards: text, or /regex/flags"),
+    ("n N", "the match before, the match after"),
+    ("s", "stop the task, or the group's tasks"),
+    ("p", "pause or resume the task or the group"),
+    ("r", "rerun the task, or what failed in the group"),
+    ("a", "attach to the task; Ctrl-\\ comes back"),
+    ("c", "clear the task and its log"),
+    ("+ -", "the task's priority, or the group's slots"),
+    ("Ctrl-Z", "suspend"),
+    ("q", "quit"),
+];
+
+/// The keys that the last line has room for.
+pub fn hints(app: &App) -> &'static str {
+    match app.tab {
+        _ if app.zoomed.is_some() => "Esc back|/ search|n older|N newer|G follow|s stop|a attach|? help",
+        Tab::Tasks => "Enter log|/ search|s stop|p pause|r rerun|a attach|f filter|? help",
+        Tab::Groups => "Enter tasks|p pause|+- slots|r rerun failed|s stop|? help|q quit",
+        Tab::Schedules => "Enter tasks|? help|q quit",
+        Tab::Hud => "Enter log|? help|q quit",
+    }
+}
+
+pub fn press(app: &mut App, key: KeyEvent) -> Option<Exit> {
+    app.said = None;
+    match (key.code, key.modifiers - KeyModifiers::SHIFT, app.prompt.take()) {
+        (Char('c'), KeyModifiers::CONTROL, None) => return Some(Exit::Quit),
+        (Char('z'), KeyModifiers::CONTROL, _) => return Some(Exit::Suspend),
+        (code, KeyModifiers::NONE, Some(prompt)) => answer(app, prompt, code),
+        (code, KeyModifiers::NONE, None) => return command(app, code),
+        _ => {}
+    }
+    None
+}
+
+fn answer(app: &mut App, prompt: Prompt, key: KeyCode) {
+    match (prompt, key) {
+        (Prompt::Confirm { request, done, .. }, Char('y' | 'Y')) => ask(app, *request, done),
+        (Prompt::Search(text), Enter) if text.is_empty() => app.pattern = None,
+        (Prompt::Search(text), Enter) => match Pattern::parse(&text) {
+            Ok(pattern) => {
+                (app.pattern, app.pane.found) = (Some(pattern), None);
+                app.search(true);
+            }
+            Err(cause) => app.said = Some(Err(Error::usage(cause))),
+        },
+        (Prompt::Search(mut text), key) if key != Esc => {
+            text.extend(key.as_char());
+            if key == Backspace {
+                text.pop();
+            }
+            app.prompt = Some(Prompt::Search(text));
+        }
+        _ => {}
+    }
+}
+
+fn command(app: &mut App, key: KeyCode) -> Option<Exit> {
+    let page = if app.zoomed.is_some() { app.pane.height.into() } else { app.cursor().height as i64 };
+    match key {
+        Char(digit @ '1'..='4') => (app.tab, app.zoomed) = (Tab::ALL[digit as usize - '1' as usize], None),
+        KeyCode::Tab | BackTab => {
+            let step = if key == BackTab { Tab::ALL.len() - 1 } else { 1 };
+            (app.tab, app.zoomed) = (Tab::ALL[(app.tab as usize + step) % Tab::ALL.len()], None);
+        }
+        Esc | Char('q') if app.zoomed.is_some() => {
+            (app.zoomed, app.pane.bottom, app.pane.found) = (None, None, None)
+        }
+        Esc => app.list(Scope::Overview),
+        Char('q') => return Some(Exit::Quit),
+        Char('?') => app.prompt = Some(Prompt::Help),
+        Char('f') => app.list(app.scope().next()),
+        Up | Char('k') => go(app, -1),
+        Down | Char('j') => go(app, 1),
+        PageUp | Char('b') => go(app, -page),
+        PageDown | Char(' ') => go(app, page),
+        Home | Char('g') => go(app, i64::MIN),
+        End | Char('G') => go(app, i64::MAX),
+        Left | Char('h') => app.pane.column = app.pane.column.saturating_sub(SIDEWAYS),
+        Right | Char('l') => app.pane.column = app.pane.column.saturating_add(SIDEWAYS),
+        _ if app.task().is_some() => return on_task(app, key),
+        _ if app.tab == Tab::Groups => on_group(app, key),
+        Enter if app.tab == Tab::Schedules => {
+            app.list(Scope::Schedule(app.board.schedules.get(app.row())?.name.clone()))
+        }
+        Enter if app.tab == Tab::Hud => app.zoomed = Some(app.board.hud.get(app.row())?.task),
+        _ => {}
+    }
+    None
+}
+
+fn go(app: &mut App, rows: i64) {
+    if app.zoomed.is_none() {
+        let last = app.rows().saturating_sub(1);
+        app.cursor().row = app.row().saturating_add_signed(rows as isize).min(last);
+    } else if let Some(log) = app.log() {
+        app.pane.found = None;
+        app.said = app.pane.scroll(&log, rows).err().map(|error| Err(error.into()));
+    }
+}
+
+fn on_task(app: &mut App, key: KeyCode) -> Option<Exit> {
+    let task = app.task()?.clone();
+    let (id, this) = (task.id, TaskRef::Id(task.id));
+    let only = Selection::of(vec![this.clone()]);
+    match key {
+        Enter => app.zoomed = Some(id),
+        Char('/') => (app.zoomed, app.prompt) = (Some(id), Some(Prompt::Search(String::new()))),
+        Char(key @ ('n' | 'N')) => {
+            app.zoomed = Some(id);
+            app.search(key == 'n');
+        }
+        Char('s') => confirm(app, format!("Stop task {id}?"), stop(only), format!("stopped task {id}")),
+        Char('c') => confirm(
+            app,
+            format!("Clear task {id} and its log?"),
+            Request::Clear(only),
+            format!("cleared task {id}"),
+        ),
+        Char('p') => {
+            let paused = task.state != Phase::Paused;
+            ask(app, Request::Pause { tasks: vec![this], paused }, format!("{} task {id}", verb(paused)));
+        }
+        Char('r') => confirm(app, format!("Run task {id} again?"), Request::Rerun(only), String::new()),
+        Char(key @ ('+' | '=' | '-')) => {
+            let priority = task.priority.saturating_add(if key == '-' { -1 } else { 1 });
+            // The next press may come before the daemon's word.
+            app.tasks.get_mut(&id)?.priority = priority;
+            ask(
+                app,
+                Request::SetPriority { task: this, priority },
+                format!("task {id} has priority {priority}"),
+            );
+        }
+        Char('a') => {
+            // Sending nothing tells whether it takes input, while a refusal can still be shown here.
+            let probe = Request::Send { task: this, bytes: Default::default(), close: false };
+            match app.feeds.client.call_before::<()>(&probe, Some(Instant::now() + PROBE_PATIENCE)) {
+                Ok(_) => return Some(Exit::Attach(id)),
+                Err(refusal) => app.said = Some(Err(refusal)),
+            }
+        }
+        _ => {}
+    }
+    None
+}
+
+fn on_group(app: &mut App, key: KeyCode) {
+    let row = app.row();
+    let Some(group) = app.board.groups.get_mut(row) else { return };
+    let name = group.name.clone();
+    let all = Selection { group: Some(name.clone()), ..Selection::default() };
+    let change = |change| Request::Group { name: name.clone(), change };
+    match (key, group.slots) {
+        (Enter, _) => app.list(Scope::Group(name)),
+        (Char('p'), _) => {
+            let paused = !group.paused;
+            ask(app, change(GroupChange::Paused(paused)), format!("{} group {name}", verb(paused)));
+        }
+        (Char(key @ ('+' | '=' | '-')), Some(slots)) => {
+            let slots = if key == '-' { slots - 1 } else { slots + 1 }.max(1);
+            group.slots = Some(slots);
+            ask(app, change(GroupChange::Slots(Some(slots))), format!("slots of group {name}: {slots}"));
+        }
+        (Char('+' | '=' | '-'), None) => {
+            app.said = Some(Err(Error::failed("this group has no limit; give it one with bgctl group set")))
+        }
+        (Char('s'), _) => confirm(
+            app,
+            format!("Stop every task of group {name}?"),
+            stop(all),
+            format!("stopped group {name}"),
+        ),
+        (Char('r'), _) => {
+            let request = Request::Rerun(Selection { states: Phase::UNSUCCESSFUL.into(), ..all });
+            confirm(app, format!("Run again what did not complete in group {name}?"), request, String::new());
+        }
+        _ => {}
+    }
+}
+
+fn verb(paused: bool) -> &'static str {
+    if paused { "paused" } else { "resumed" }
+}
+
+fn stop(tasks: Selection) -> Request {
+    Request::Stop { tasks, grace: DEFAULT_GRACE, shows_ends: false }
+}
+
+/// The question names its subject, since the list may move before it is answered.
+fn confirm(app: &mut App, question: String, request: Request, done: String) {
+    app.prompt = Some(Prompt::Confirm { question, request: Box::new(request), done });
+}
+
+fn ask(app: &App, request: Request, done: String) {
+    app.feeds.act(move |client| match request {
+        Request::Rerun(_) => {
+            let submitted: Submitted = client.call(&request)?;
+            caller::anchor_login(&submitted);
+            Ok(submitted.notice.unwrap_or_else(|| match submitted.ids[..] {
+                [] => "nothing to rerun".into(),
+                [id] => format!("made task {id}"),
+                [first, .., last] => format!("made tasks {first} to {last}"),
+            }))
+        }
+        Request::Stop { .. } => Ok(client.call::<Ends>(&request)?.notice.unwrap_or(done)),
+        _ => client.call::<IgnoredAny>(&request).map(|_| done),
+    });
+}

@@ -1,0 +1,8 @@
+//! Input for tasks, `attach` and `top`, on a real pseudo-terminal.
+
+mod attach;
+#[path = "../common/mod.rs"]
+mod common;
+mod send;
+mod terminal;
+mod top;

@@ -1,0 +1,176 @@
+//! `bgctl top`.
+
+use rustix::process::Signal;
+
+use crate::attach::{DETACH, ECHO};
+use crate::common::{Instance, signal, succeeded, until};
+use crate::terminal::Terminal;
+
+fn top(bgctl: &Instance) -> Terminal {
+    let mut terminal = Terminal::open(bgctl, &["top"]);
+    terminal.await_line(&["1 Tasks", "running"]);
+    terminal
+}
+
+#[test]
+fn tasks_and_their_output_appear_as_they_happen_even_after_a_daemon_kill() {
+    let bgctl = Instance::new();
+    let mut top = top(&bgctl);
+    top.await_line(&["No tasks"]);
+    let id = bgctl.run(&["--name", "parrot", "--stdin", "-c", ECHO]);
+    top.await_line(&["running", "parrot", "%", "MiB"]);
+    top.await_line(&["CPU", "Memory", "█"]);
+    bgctl.kill_daemon();
+    bgctl.ok(&["send", &id, "--eof", "hello"]);
+    top.await_line(&["got <hello>"]);
+    top.await_line(&["failed (exit 7)", "parrot"]);
+    top.press("4");
+    top.await_line(&["background-task"]);
+}
+
+#[test]
+fn keys_pause_stop_rerun_and_clear_the_selected_task() {
+    let bgctl = Instance::new();
+    let (other, id) = (bgctl.run(&["sleep", "998"]), bgctl.run(&["sleep", "999"]));
+    bgctl.await_state(&id, "running");
+    let mut top = top(&bgctl);
+    top.press("jp");
+    top.await_line(&["Task 2", "paused"]);
+    top.press("p");
+    top.await_line(&["Task 2", "running"]);
+    top.press("ks");
+    top.await_line(&["Stop task 1?"]);
+    top.press("njsy");
+    top.await_line(&["Task 2", "stopped"]);
+    top.press("ry");
+    assert_eq!(top.await_line(&["made task 3"]).matches("Task 2").count(), 1);
+    top.press("cy");
+    top.await_line(&["cleared task 2"]);
+    assert_eq!(bgctl.await_state("3", "running")["command"], "sleep 999");
+    assert_eq!(bgctl.status(&other)["state"], "running");
+    assert!(bgctl.fails(&["status", &id], 1).contains("no task 2"));
+}
+
+#[test]
+fn the_log_is_searched_in_both_directions() {
+    let bgctl = Instance::new();
+    bgctl.wait(&bgctl.shell("seq -f 'line %g.' 20000"));
+    let mut top = top(&bgctl);
+    top.await_line(&["line 20000."]);
+    top.press("// 1?777\\./\r");
+    top.await_line(&["line 1777."]);
+    top.press("n");
+    top.await_line(&["line 777."]);
+    top.press("n");
+    top.await_line(&["no more lines match"]);
+    top.press("N");
+    top.await_line(&["line 1777."]);
+    top.press("g");
+    top.await_line(&["line 1."]);
+    top.press("//(/\r");
+    top.await_line(&["not a valid regex"]);
+}
+
+#[test]
+fn a_long_queue_is_browsed_and_steered_from_its_group() {
+    let bgctl = Instance::new();
+    bgctl.ok(&["group", "pause", "queue"]);
+    let batch: String = (1..=5000).map(|number| format!("sleep 999 # job-{number}.\n")).collect();
+    succeeded(bgctl.output_with_input(&["run", "--group", "queue", "--batch"], batch.as_bytes()));
+    let mut top = top(&bgctl);
+    top.await_line(&["5000 queued"]);
+    top.press("2j\r");
+    top.await_line(&["Group queue", "1 of 5000"]);
+    top.press("G");
+    top.await_line(&["waits for group 'queue', which is paused"]);
+    top.await_line(&["Task 5000", "job-5000."]);
+    top.press("+");
+    top.await_line(&["task 5000 has priority 1"]);
+    top.press("2+");
+    top.await_line(&["slots of group queue: 2"]);
+    top.press("p");
+    top.await_line(&["2 running", "4998 queued"]);
+    bgctl.await_state("5000", "running");
+}
+
+#[test]
+fn attach_borrows_the_terminal_and_hands_it_back() {
+    let bgctl = Instance::new();
+    let (deaf, id) = (bgctl.run(&["sleep", "999"]), bgctl.run(&["--tty", "-c", ECHO]));
+    bgctl.await_state(&deaf, "running");
+    bgctl.await_output(&id, "ready");
+    let mut top = top(&bgctl);
+    top.press("a");
+    top.await_line(&["it has no input"]);
+    top.press("ja");
+    top.await_output("detaches");
+    top.await_taken();
+    top.press("qs\r");
+    top.await_output("got <qs>");
+    top.press(DETACH);
+    until("the dashboard is back", || (top.output().matches("\x1b[?1049h").count() == 2).then_some(()));
+    top.await_line(&["Task 2", "running"]);
+    top.press("a");
+    until("it is attached again", || (top.output().matches("detaches").count() == 2).then_some(()));
+    signal(top.pid(), Signal::TERM);
+    assert_eq!(top.exit_code(), Some(0));
+    assert!(top.is_as_before());
+}
+
+#[test]
+fn the_terminal_is_given_back_however_it_is_left() {
+    let bgctl = Instance::new();
+    let ways: [fn(&mut Terminal); 4] = [
+        |top| top.press("q"),
+        |top| top.press("\x03"),
+        |top| signal(top.pid(), Signal::TERM),
+        |top| signal(top.pid(), Signal::INT),
+    ];
+    for leave in ways {
+        let mut top = top(&bgctl);
+        leave(&mut top);
+        assert_eq!(top.exit_code(), Some(0));
+        assert!(top.is_as_before() && top.output().ends_with("\x1b[?25h\x1b[?1049l"));
+    }
+    let mut top = top(&bgctl);
+    top.hang_up();
+    assert!(matches!(top.exit_code(), Some(0 | 1)));
+}
+
+#[test]
+fn escapes_in_a_task_stay_text() {
+    let bgctl = Instance::new();
+    bgctl.wait(&bgctl.run(&["--name", "\x1b]0;x\x07", "printf", "\x1b]52;c;eA==\x07\x1b[5mshown\\n"]));
+    let mut top = top(&bgctl);
+    until("the log is shown", || top.screen().lines().any(|line| line.trim() == "shown").then_some(()));
+    top.press("4");
+    top.await_line(&["background-task"]);
+    assert!(
+        !top.output().contains("\x1b]")
+            && !top.output().contains(['\x07'])
+            && !top.output().contains("\x1b[5m")
+    );
+}
+
+#[test]
+fn no_size_is_too_small_for_any_view() {
+    let bgctl = Instance::new();
+    bgctl.await_output(&bgctl.shell("echo 日本語; sleep 999"), "日本語");
+    let mut top = top(&bgctl);
+    for (rows, columns) in [(1, 1), (3, 200), (40, 7), (0, 0)] {
+        top.resize(rows, columns);
+        top.press("2jG3j\r4jf1\rkgGlh/x\rn?xq");
+    }
+    top.resize(24, 80);
+    top.press("?");
+    top.await_line(&["Ctrl-Z", "suspend"]);
+}
+
+#[test]
+fn top_says_why_it_cannot() {
+    let bgctl = Instance::new();
+    assert!(bgctl.fails(&["top"], 2).contains("needs a terminal"));
+    let mut top = Terminal::open(&bgctl, &["top", "--group", "gpu"]);
+    assert_eq!(top.exit_code(), Some(1));
+    assert!(top.output().starts_with("bgctl: there is no group 'gpu'"));
+}
