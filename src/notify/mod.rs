@@ -1,8 +1,30 @@
-//! Channels.
+//! Channels: a file for each, and the one way to send to any.
 
+mod command;
+mod desktop;
+mod discord;
 pub mod http;
+mod ntfy;
+mod slack;
+mod telegram;
+mod web;
+mod webhook;
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+use crate::config::channels::{Api, Channel, Kind, Service, Web};
+use crate::config::paths::Paths;
+use crate::error::Error;
+use crate::keeper::crash;
+use crate::keeper::orders::Surroundings;
+use crate::model::notice::message::Message;
+use crate::model::text;
+
+/// How much of a service's answer is kept.
+const ANSWER_CHARS: usize = 300;
 
 /// Each says what it is answered with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -10,4 +32,130 @@ pub enum Request {
     /// `Vec<HudEntry>`, oldest first: a page of those after `since`, or the newest 100 if `None`.
     /// With `wait`, once there is one.
     Hud { since: Option<u64>, entry_type: Option<String>, wait: bool },
+    /// `Vec<ChannelView>`
+    Channels,
+    /// `Vec<Trial>`
+    Test { channel: String, surroundings: Surroundings },
+}
+
+/// One part of a message, on its way to one recipient.
+pub struct Parcel {
+    /// The same for every send of it.
+    pub key: String,
+    pub recipient: String,
+    pub message: Message,
+}
+
+pub struct Taken {
+    pub answer: String,
+    /// The recipient's new address.
+    pub moved_to: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub why: String,
+    /// No later try would do better.
+    pub is_final: bool,
+    pub retry_after: Option<Duration>,
+}
+
+pub type Sent = Result<Taken, Failure>;
+
+impl Taken {
+    fn saying(answer: String) -> Self {
+        Self { answer, moved_to: None }
+    }
+}
+
+impl Failure {
+    fn passing(why: impl std::fmt::Display) -> Self {
+        let why = text::plain(why.to_string().as_bytes()).split_whitespace().collect::<Vec<_>>().join(" ");
+        Self { why: text::first_chars(&why, ANSWER_CHARS).into(), is_final: false, retry_after: None }
+    }
+}
+
+/// A fault on this side may be mended, so it only delays.
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::passing(error)
+    }
+}
+
+/// The message in parts that the channel takes.
+pub fn parts(channel: &Channel, message: Message) -> Vec<Message> {
+    match channel.kind {
+        Kind::Telegram => message.parts(telegram::LIMIT, false),
+        Kind::Slack => message.parts(slack::LIMIT, false),
+        Kind::Discord => message.parts(discord::LIMIT, false),
+        Kind::Ntfy => message.parts(ntfy::LIMIT, true),
+        Kind::Desktop => message.parts(desktop::LIMIT, true),
+        Kind::Webhook | Kind::Command => vec![message],
+    }
+}
+
+/// Whether a variable says how channels are reached from this machine.
+pub fn is_route_variable(name: &str) -> bool {
+    name.to_ascii_lowercase().ends_with("_proxy")
+        || ["SSL_CERT_FILE", "SSL_CERT_DIR", "PATH", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"]
+            .contains(&name)
+}
+
+/// Sends to one channel from one environment, over one connection where it can.
+pub struct Courier {
+    name: String,
+    pub channel: Channel,
+    pub surroundings: Surroundings,
+    paths: Paths,
+    agent: OnceLock<ureq::Agent>,
+}
+
+impl Courier {
+    pub fn new(name: &str, channel: Channel, surroundings: Surroundings, paths: Paths) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), channel, surroundings, paths, agent: OnceLock::new() })
+    }
+
+    /// One try, which ends within the channel's timeout.
+    pub async fn send(self: &Arc<Self>, parcel: Parcel) -> Sent {
+        crash::point("daemon-before-notify");
+        let too_late = |_| Err(Failure::passing("no answer in time"));
+        let sent = match &self.channel.service {
+            Service::Web(web) => {
+                let (courier, web) = (self.clone(), web.clone());
+                let sending = tokio::task::spawn_blocking(move || courier.post(&web, &parcel));
+                sending.await.map_err(Failure::passing)?
+            }
+            Service::Desktop => {
+                let sending = desktop::send(&self.surroundings, &parcel.message);
+                tokio::time::timeout(self.channel.timeout, sending).await.unwrap_or_else(too_late)
+            }
+            Service::Command(argv) => {
+                tokio::time::timeout(self.channel.timeout, command::send(self, argv, &parcel))
+                    .await
+                    .unwrap_or_else(too_late)
+            }
+        };
+        crash::point("daemon-after-notify");
+        sent
+    }
+
+    fn post(&self, web: &Web, parcel: &Parcel) -> Sent {
+        let endpoint = web::Endpoint::open(self, web)?;
+        match &web.api {
+            Api::Telegram { .. } => telegram::send(&endpoint, parcel),
+            Api::Webhook => webhook::send(&endpoint, &self.name, parcel),
+            Api::Ntfy { topic } => ntfy::send(&endpoint, topic.as_deref(), &parcel.message),
+            Api::Slack => slack::send(&endpoint, &parcel.message),
+            Api::Discord => discord::send(&endpoint, &parcel.message),
+        }
+    }
+}
+
+/// Slack and notification servers read `&`, `<` and `>` as markup.
+fn escape_markup(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+fn markup_cost(c: char) -> usize {
+    if matches!(c, '&' | '<' | '>') { "&amp;".len() } else { c.len_utf16() }
 }

@@ -1,33 +1,158 @@
-//! Notifications.
+//! Notifications that are still to be sent, and what came of the others.
 
-use super::{Store, number, time};
+mod hud;
+
+use jiff::Timestamp;
+use rusqlite::Row;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Store, json, number, to_json};
 use crate::error::Result;
-use crate::model::notice::HudEntry;
+use crate::keeper::orders::Surroundings;
+use crate::model::TaskId;
+use crate::model::notice::Delivery;
+use crate::model::notice::message::Message;
+
+/// A queue of rows that go out in order.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Lane {
+    pub channel: String,
+    /// `None` for the messages that are yet to be split by recipient and part.
+    pub recipient: Option<String>,
+}
+
+/// Whose a row is.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub task: TaskId,
+    surroundings: Option<i64>,
+}
+
+pub struct Pending<T> {
+    pub id: u64,
+    pub origin: Origin,
+    pub key: String,
+    pub content: T,
+}
+
+/// How sends to one recipient have gone.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Standing {
+    pub delivered_at: Option<Timestamp>,
+    /// Of the last send.
+    pub error: Option<String>,
+    /// The service has asked for a rest until then.
+    pub not_before: Option<Timestamp>,
+    pub moved_to: Option<String>,
+}
 
 impl Store {
-    pub fn add_hud_entry(&self, entry: &HudEntry) -> Result<()> {
-        let sql = "INSERT INTO hud (time, task, type, title, body) VALUES (?, ?, ?, ?, ?)";
-        self.execute(
-            sql,
-            (entry.time.as_millisecond(), entry.task, &entry.entry_type, &entry.title, &entry.body),
-        )
-        .map(drop)
+    pub fn origin(&self, task: TaskId) -> Result<Origin> {
+        let surroundings =
+            self.row("SELECT surroundings FROM tasks WHERE id = ?", [task], |row| row.get(0))?;
+        Ok(Origin { task, surroundings })
     }
 
-    pub fn hud_entries(&self, since: Option<u64>, entry_type: Option<&str>) -> Result<Vec<HudEntry>> {
-        let order = if since.is_some() { "ASC" } else { "DESC" };
-        let sql = format!(
-            "SELECT * FROM (SELECT * FROM hud WHERE seq > ?1 AND type = coalesce(?2, type) ORDER BY seq {order} LIMIT 100) ORDER BY seq"
-        );
-        self.rows(&sql, (since.unwrap_or(0) as i64, entry_type), |row| {
-            Ok(HudEntry {
-                seq: number(row, 0)?,
-                time: time(row, 1)?,
-                task: row.get(2)?,
-                entry_type: row.get(3)?,
-                title: row.get(4)?,
-                body: row.get(5)?,
+    pub fn surroundings_of(&self, origin: Origin) -> Result<Surroundings> {
+        let sql = "SELECT body FROM surroundings WHERE id = ?";
+        Ok(self.row(sql, [origin.surroundings], |row| json(row, 0))?.unwrap_or_default())
+    }
+
+    /// Without a lane it is a draft. Returns the row's id.
+    pub fn add_pending(
+        &self,
+        lane: Option<&Lane>,
+        origin: Origin,
+        key: &str,
+        content: &impl Serialize,
+    ) -> Result<u64> {
+        let (channel, recipient) =
+            (lane.map(|lane| &lane.channel), lane.and_then(|lane| lane.recipient.as_ref()));
+        self.insert(
+            "INSERT INTO outbox (task, channel, recipient, key, surroundings, content) VALUES (?, ?, ?, ?, ?, ?)",
+            (origin.task, channel, recipient, key, origin.surroundings, to_json(content)),
+        )
+    }
+
+    pub fn rewrite_pending(&self, id: u64, content: &impl Serialize) -> Result<()> {
+        self.execute("UPDATE outbox SET content = ? WHERE id = ?", (to_json(content), id as i64)).map(drop)
+    }
+
+    pub fn remove_pending(&self, id: u64) -> Result<()> {
+        self.execute("DELETE FROM outbox WHERE id = ?", [id as i64]).map(drop)
+    }
+
+    pub fn drafts<T: DeserializeOwned>(&self) -> Result<Vec<Pending<T>>> {
+        let sql = "SELECT task, surroundings, id, key, content FROM outbox WHERE channel IS NULL ORDER BY id";
+        self.rows(sql, [], read_pending)
+    }
+
+    pub fn lanes(&self) -> Result<Vec<Lane>> {
+        self.rows("SELECT DISTINCT channel, recipient FROM outbox WHERE channel IS NOT NULL", [], |row| {
+            Ok(Lane { channel: row.get(0)?, recipient: row.get(1)? })
+        })
+    }
+
+    pub fn first_in(&self, lane: &Lane) -> Result<Option<Pending<Message>>> {
+        let sql = "SELECT task, surroundings, id, key, content FROM outbox
+                   WHERE channel = ? AND recipient IS ? ORDER BY id LIMIT 1";
+        self.row(sql, (&lane.channel, &lane.recipient), read_pending)
+    }
+
+    pub fn last_origin_in(&self, lane: &Lane) -> Result<Option<Origin>> {
+        let sql = "SELECT task, surroundings FROM outbox WHERE channel = ? AND recipient IS ? ORDER BY id DESC LIMIT 1";
+        self.row(sql, (&lane.channel, &lane.recipient), read_origin)
+    }
+
+    pub fn pending_count(&self, channel: &str) -> Result<u64> {
+        Ok(self
+            .row("SELECT count(*) FROM outbox WHERE channel = ?", [channel], |row| number(row, 0))?
+            .unwrap_or(0))
+    }
+
+    /// The refusal of one part stands for the whole message.
+    pub fn add_receipt(&self, task: TaskId, key: &str, delivery: &Delivery) -> Result<()> {
+        let sql = "INSERT INTO receipts SELECT id, ?, ?, ?, ?, ? FROM tasks WHERE id = ?
+                   ON CONFLICT DO UPDATE SET state = excluded.state, error = excluded.error WHERE error IS NULL";
+        let Delivery { channel, recipient, state, error } = delivery;
+        self.execute(sql, (key, recipient.as_deref().unwrap_or(""), channel, state, error, task)).map(drop)
+    }
+
+    /// One for each message and recipient, oldest first.
+    pub fn deliveries(&self, task: TaskId) -> Result<Vec<Delivery>> {
+        let sql = "SELECT channel, nullif(recipient, ''), state, error, key FROM receipts WHERE task = ?1 AND (error NOT NULL
+                       OR NOT EXISTS (SELECT 1 FROM outbox WHERE task = ?1 AND key = receipts.key AND recipient = receipts.recipient))
+                   UNION
+                   SELECT coalesce(channel, 'a sentinel''s channel'), nullif(recipient, ''), 'pending', standing ->> 'error', key
+                   FROM outbox LEFT JOIN recipients USING (channel, recipient) WHERE task = ?1
+                   ORDER BY 5, 2";
+        self.rows(sql, [task], |row| {
+            Ok(Delivery {
+                channel: row.get(0)?,
+                recipient: row.get(1)?,
+                state: row.get(2)?,
+                error: row.get(3)?,
             })
         })
     }
+
+    pub fn standing(&self, channel: &str, recipient: &str) -> Result<Standing> {
+        let sql = "SELECT standing FROM recipients WHERE channel = ? AND recipient = ?";
+        Ok(self.row(sql, (channel, recipient), |row| json(row, 0))?.unwrap_or_default())
+    }
+
+    pub fn save_standing(&self, channel: &str, recipient: &str, standing: &Standing) -> Result<()> {
+        self.execute("REPLACE INTO recipients VALUES (?, ?, ?)", (channel, recipient, to_json(standing)))
+            .map(drop)
+    }
+}
+
+fn read_origin(row: &Row) -> rusqlite::Result<Origin> {
+    Ok(Origin { task: row.get(0)?, surroundings: row.get(1)? })
+}
+
+fn read_pending<T: DeserializeOwned>(row: &Row) -> rusqlite::Result<Pending<T>> {
+    Ok(Pending { origin: read_origin(row)?, id: number(row, 2)?, key: row.get(3)?, content: json(row, 4)? })
 }

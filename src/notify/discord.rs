@@ -1,0 +1,52 @@
+//! Discord's webhooks, which always read Markdown.
+
+use serde_json::json;
+
+use super::Sent;
+use super::web::Endpoint;
+use crate::model::notice::message::Message;
+use crate::model::notice::split::Limit;
+
+const MARKUP: &str = "\\*_~`|[<";
+/// Headings, quotes and lists.
+const MARKUP_AT_LINE_START: &str = "#>-";
+const SUPPRESS_EMBEDS: u32 = 1 << 2;
+
+pub const LIMIT: Limit = Limit {
+    most: 2000,
+    cost: |c| c.len_utf16() + usize::from(MARKUP.contains(c) || MARKUP_AT_LINE_START.contains(c)),
+};
+
+pub fn send(endpoint: &Endpoint, message: &Message) -> Sent {
+    // Without `wait`, a message that was not saved gives no error.
+    let url = format!("{}{}wait=true", endpoint.url, if endpoint.url.contains('?') { '&' } else { '?' });
+    let request = json!({"content": escape(&message.body), "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS});
+    endpoint.post(&url, None, &request)?.verdict()
+}
+
+fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    let (mut starts_line, mut is_in_link) = (true, false);
+    for (index, c) in text.char_indices() {
+        // A link is shown as it is written, so a backslash would break it.
+        is_in_link |= ["http://", "https://"].iter().any(|scheme| text[index..].starts_with(scheme));
+        is_in_link &= !c.is_whitespace() && (!MARKUP.contains(c) || matches!(c, '_' | '~'));
+        if !is_in_link && MARKUP.contains(c) || starts_line && MARKUP_AT_LINE_START.contains(c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+        starts_line = c == '\n' || starts_line && c.is_whitespace();
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn markdown_is_disarmed_and_links_stay_whole() {
+        assert_eq!(
+            super::escape("# a-b *c* <@1>\n > [x](https://h.test/a_b) d_e"),
+            "\\# a-b \\*c\\* \\<@1>\n \\> \\[x](https://h.test/a_b) d\\_e"
+        );
+    }
+}

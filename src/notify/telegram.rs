@@ -1,0 +1,39 @@
+//! Telegram's Bot API. Without a `parse_mode` it reads no markup, so nothing is escaped.
+
+use serde_json::{Value, json};
+use ureq::http::StatusCode;
+
+use super::web::{Answer, Endpoint};
+use super::{Failure, Parcel, Sent, Taken};
+use crate::model::notice::split::Limit;
+
+pub const LIMIT: Limit = Limit { most: 4096, cost: char::len_utf16 };
+
+pub fn send(endpoint: &Endpoint, parcel: &Parcel) -> Sent {
+    let answer = send_message(endpoint, &parcel.recipient, &parcel.message.body)?;
+    // A group that has become a supergroup has a new id.
+    let Some(chat) = answer.json["parameters"]["migrate_to_chat_id"].as_i64() else {
+        return answer.verdict();
+    };
+    let taken = send_message(endpoint, &chat.to_string(), &parcel.message.body)?.verdict()?;
+    Ok(Taken {
+        answer: format!("{}; this chat is now {chat}", taken.answer),
+        moved_to: Some(chat.to_string()),
+    })
+}
+
+fn send_message(endpoint: &Endpoint, chat: &str, text: &str) -> Result<Answer, Failure> {
+    let token = endpoint.token.as_deref().unwrap_or_default();
+    let url = format!("{}/bot{token}/sendMessage", endpoint.url.trim_end_matches('/'));
+    let chat = chat.parse::<i64>().map_or(Value::from(chat), Value::from);
+    // For a preview, Telegram would fetch any link that a task's output holds.
+    let request = json!({"chat_id": chat, "text": text, "link_preview_options": {"is_disabled": true}});
+    let mut answer = endpoint.post(&url, None, &request)?;
+    if answer.status.is_success() && answer.json["ok"] == false {
+        let code = answer.json["error_code"]
+            .as_u64()
+            .and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
+        answer.status = code.unwrap_or(StatusCode::BAD_REQUEST);
+    }
+    Ok(answer)
+}

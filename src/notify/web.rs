@@ -1,0 +1,138 @@
+//! What the channels that post JSON share: their secrets, and the reading of an answer.
+
+use std::fs::File;
+use std::io::Read;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use ureq::http::StatusCode;
+
+use super::{Courier, Failure, Sent, Taken, http};
+use crate::config::channels::{Checker, Secret, Web, check_token, check_url};
+use crate::config::paths::Paths;
+use crate::error::{Context, Error, Result};
+use crate::model::amounts::between;
+
+const LARGEST_SECRET: u64 = 16 << 10;
+const LARGEST_ANSWER: u64 = 64 << 10;
+const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
+/// A word of a URL or token is taken for a secret from this length on.
+const SECRET_WORD: usize = 10;
+
+pub struct Endpoint {
+    pub url: String,
+    pub token: Option<String>,
+    agent: ureq::Agent,
+}
+
+pub struct Answer {
+    pub status: StatusCode,
+    /// Null unless the body is JSON.
+    pub json: Value,
+    /// Why not, in the service's words.
+    explanation: String,
+    retry_after: Option<Duration>,
+}
+
+impl Endpoint {
+    pub fn open(courier: &Courier, web: &Web) -> Result<Self> {
+        let url = reveal(&web.url, &courier.paths, check_url)?;
+        let token = web.token.as_ref().map(|token| reveal(token, &courier.paths, check_token)).transpose()?;
+        let agent = match courier.agent.get() {
+            Some(agent) => agent,
+            None => {
+                let agent = http::agent(&courier.surroundings, &url, Some(courier.channel.timeout))?;
+                courier.agent.get_or_init(|| agent)
+            }
+        };
+        Ok(Self { url, token, agent: agent.clone() })
+    }
+
+    pub fn authorization(&self) -> Option<(&'static str, String)> {
+        self.token.as_ref().map(|token| ("Authorization", format!("Bearer {token}")))
+    }
+
+    pub fn post(
+        &self,
+        url: &str,
+        headers: impl IntoIterator<Item = (&'static str, String)>,
+        json: &Value,
+    ) -> Result<Answer, Failure> {
+        let request = self.agent.post(url).content_type("application/json");
+        let request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
+        let mut response = request
+            .send(json.to_string())
+            .map_err(|error| Failure::passing(self.redact(&http::describe(&error))))?;
+        // The status has decided, even if the rest breaks off.
+        let mut body = Vec::new();
+        let _ = response.body_mut().as_reader().take(LARGEST_ANSWER).read_to_end(&mut body);
+        let json: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let body = String::from_utf8_lossy(&body);
+        let explanation = ["description", "error", "message"].iter().find_map(|key| json[key].as_str());
+        let explanation = explanation.unwrap_or(if body.trim_start().starts_with('<') { "" } else { &body });
+        let in_header =
+            response.headers().get("Retry-After").and_then(|value| retry_after(value.to_str().ok()?));
+        let in_body = json["parameters"]["retry_after"].as_f64().or(json["retry_after"].as_f64());
+        Ok(Answer {
+            status: response.status(),
+            explanation: self.redact(explanation),
+            retry_after: in_body.and_then(seconds).or(in_header).map(|wait| wait.min(LONGEST_WAIT)),
+            json,
+        })
+    }
+
+    /// An error page may quote the request.
+    fn redact(&self, text: &str) -> String {
+        let url: ureq::http::Uri = self.url.parse().unwrap_or_default();
+        let wholes = [self.token.as_deref(), url.query(), Some(url.path()).filter(|path| path.len() > 1)];
+        let words = self
+            .token
+            .iter()
+            .chain([&self.url])
+            .flat_map(|secret| secret.split([':', '/', '?', '&', '=', '@']));
+        let words = words.filter(|word| word.len() >= SECRET_WORD && Some(*word) != url.host());
+        let secrets = wholes.into_iter().flatten().filter(|secret| !secret.is_empty()).chain(words);
+        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "…"))
+    }
+}
+
+impl Answer {
+    pub fn verdict(self) -> Sent {
+        let (status, explanation) = (self.status, self.explanation.trim());
+        let why = match status.as_u16() {
+            200..300 => return Ok(Taken::saying(format!("HTTP {status}"))),
+            300..400 => {
+                format!("HTTP {status}: redirects are not followed; set the url to where this one leads")
+            }
+            _ if explanation.is_empty() => format!("HTTP {status}"),
+            _ => format!("HTTP {status}: {explanation}"),
+        };
+        // A proxy's login, a timeout, an earlier try that is still at work, too early, too many.
+        let is_passing = matches!(status.as_u16(), 407 | 408 | 409 | 425 | 429 | 500..);
+        Err(Failure { is_final: !is_passing, retry_after: self.retry_after, ..Failure::passing(why) })
+    }
+}
+
+fn seconds(seconds: f64) -> Option<Duration> {
+    Duration::try_from_secs_f64(seconds).ok()
+}
+
+/// Seconds, or a date.
+fn retry_after(header: &str) -> Option<Duration> {
+    let date = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header).ok();
+    header.trim().parse().ok().and_then(seconds).or_else(|| Some(between(Timestamp::now(), date()?)))
+}
+
+fn reveal(secret: &Secret, paths: &Paths, check: Checker) -> Result<String> {
+    let path = match secret {
+        Secret::Given(text) => return Ok(text.clone()),
+        Secret::File(path) => paths.expand(path),
+    };
+    let mut text = String::new();
+    let read = File::open(&path).and_then(|file| file.take(LARGEST_SECRET).read_to_string(&mut text));
+    read.context(format_args!("cannot read {}", path.display()))?;
+    let text = text.trim_start_matches('\u{feff}').trim();
+    check(text).map_err(|fault| Error::failed(format!("the channel {fault} in {}", path.display())))?;
+    Ok(text.into())
+}

@@ -1,0 +1,25 @@
+//! Any server that takes JSON. The key lets it tell a repeat from a new message.
+
+use serde_json::json;
+
+use super::web::Endpoint;
+use super::{Parcel, Sent};
+use crate::model::notice::HUD;
+
+pub fn send(endpoint: &Endpoint, channel: &str, Parcel { key, message, .. }: &Parcel) -> Sent {
+    let mut entry = json!({
+        "type": message.entry_type,
+        "title": message.title,
+        "body": message.body,
+        "task": message.task,
+        "time": message.time,
+    });
+    if channel != HUD {
+        entry["text"] = message.text().into();
+        entry["event"] = message.event.as_str().into();
+        entry["channel"] = channel.into();
+        entry["idempotency_key"] = key.as_str().into();
+    }
+    let headers = endpoint.authorization().into_iter().chain([("Idempotency-Key", key.clone())]);
+    endpoint.post(&endpoint.url, headers, &entry)?.verdict()
+}
