@@ -210,7 +210,9 @@ impl Table {
             }
             (Some(kind), false) => kind,
             (None, false) => {
-                return Err("needs a type: telegram, webhook, ntfy, slack, discord, desktop or command".into());
+                return Err(
+                    "needs a type: telegram, webhook, ntfy, slack, discord, desktop or command".into()
+                );
             }
         };
         let service = match kind {
