@@ -20,10 +20,14 @@ pub async fn send(courier: &Courier, argv: &[String], parcel: &Parcel) -> Sent {
     let mut running = Group(command(courier, argv, parcel).spawn().map_err(cannot_run)?);
     let (status, complaint) = running.finish(parcel.message.text() + "\n").await.map_err(cannot_run)?;
     let complaint = String::from_utf8_lossy(&complaint);
-    let why =
-        format!("{} ended with {status}{}{complaint}", argv[0], if complaint.is_empty() { "" } else { ": " });
+    let outcome = status.code().map_or(status.to_string(), |code| format!("exit {code}"));
+    let why = format!(
+        "{} ended with {outcome}{}{complaint}",
+        argv[0],
+        if complaint.is_empty() { "" } else { ": " }
+    );
     match status.code() {
-        Some(0) => Ok(Taken::saying("exit 0".into())),
+        Some(0) => Ok(Taken::saying(outcome)),
         // As mail servers read sysexits.h.
         code => Err(Failure {
             is_final: matches!(code, Some(64..=78)) && code != Some(EX_TEMPFAIL),

@@ -1,6 +1,7 @@
 CREATE TABLE hud (
     seq INTEGER PRIMARY KEY,
-    time INTEGER NOT NULL,
+    -- In JSON, exactly as it is forwarded.
+    time TEXT NOT NULL,
     task INTEGER NOT NULL,
     type TEXT NOT NULL,
     title TEXT NOT NULL,

@@ -129,12 +129,16 @@ impl Message {
 }
 
 fn subject(task: &Task) -> String {
-    let name = task.options.name.as_deref().map(|name| quote(task, name, JOB_CHARS));
+    let name = task.options.name.as_deref().map(|name| one_line_quote(task, name));
     format!("Task {} ({})", task.id, name.unwrap_or_else(|| job_quote(task)))
 }
 
 fn job_quote(task: &Task) -> String {
-    quote(task, &task.job.describe(), JOB_CHARS).replace(['\n', '\t'], " ")
+    one_line_quote(task, &task.job.describe())
+}
+
+fn one_line_quote(task: &Task, source: &str) -> String {
+    quote(task, source, JOB_CHARS).replace(['\n', '\t'], " ")
 }
 
 /// The first `chars` characters, and `…` if there are more.

@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::model::notice::HudEntry;
 use crate::model::notice::message::Message;
-use crate::store::{Store, number, time};
+use crate::store::{Store, json, number, to_json};
 
 const ENTRIES_KEPT: u64 = 100_000;
 const PAGE: u32 = 100;
@@ -12,7 +12,7 @@ impl Store {
     pub fn add_hud_entry(&self, message: &Message) -> Result<()> {
         let seq = self.insert(
             "INSERT INTO hud (time, task, type, title, body) VALUES (?, ?, ?, ?, ?)",
-            (message.time.as_millisecond(), message.task, &message.entry_type, &message.title, &message.body),
+            (to_json(&message.time), message.task, &message.entry_type, &message.title, &message.body),
         )?;
         if seq > ENTRIES_KEPT && seq % 256 == 0 {
             self.execute("DELETE FROM hud WHERE seq <= ?", [(seq - ENTRIES_KEPT) as i64])?;
@@ -35,7 +35,7 @@ impl Store {
             self.rows(&sql, (since.unwrap_or(0).min(i64::MAX as u64) as i64, entry_type), |row| {
                 Ok(HudEntry {
                     seq: number(row, 0)?,
-                    time: time(row, 1)?,
+                    time: json(row, 1)?,
                     task: row.get(2)?,
                     entry_type: row.get(3)?,
                     title: row.get(4)?,
