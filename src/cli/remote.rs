@@ -1,11 +1,10 @@
-//! `bgctl remote`.
-#![allow(unused)]
+//! `bgctl remote`, which `--on` runs on the other host.
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 #[derive(clap::Args)]
 pub struct Args {}
 
-pub fn run(args: Args) -> Result<()> {
-    Err(Error::failed("not built yet"))
+pub fn run(Args {}: Args) -> Result<()> {
+    crate::drivers::ssh::remote::serve()
 }

@@ -1,16 +1,330 @@
-//! Slurm jobs.
-#![allow(unused)]
+//! Slurm jobs. A job tells of its start, its output and its end through a shared folder, and Slurm
+//! is asked only why it waits, or why it was ended. Neither offers an event, so both are polled.
+
+mod folder;
+mod queue;
+mod sbatch;
+mod tools;
+mod verdict;
+
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::time::{Duration, Instant, SystemTime};
+
+use serde::{Deserialize, Serialize};
 
 use super::Drive;
+use super::away::{Away, stopped};
+use crate::client::caller;
 use crate::client::wire::Submission;
 use crate::config::Settings;
-use crate::error::{Error, Result};
-use crate::model::spec::*;
-use crate::model::task::Outcome;
+use crate::error::{Context, Error, Result};
+use crate::keeper::bytes::Bytes;
+use crate::keeper::crash;
+use crate::keeper::log_reader::{self, Layout, LogReader};
+use crate::model::spec::Job;
+use crate::model::task::{Outcome, Phase, Reason};
+use crate::programs;
+use folder::{Claim, Folder};
+use queue::{Queue, Row};
+use verdict::Standing;
 
-pub fn check(job: &Job, submission: &Submission, settings: &Settings) -> Result<()> {
-    Err(Error::failed("not built yet"))
+/// Of the name of every job and its folder.
+const PREFIX: &str = "bgctl-";
+const PIECE: u64 = 1 << 20;
+/// The folder is looked at this often just after something has happened, and this often at least.
+const QUICKEST_LOOK: Duration = Duration::from_millis(50);
+const SLOWEST_LOOK: Duration = Duration::from_secs(1);
+/// Slurm is asked no more often than this, whatever happens to however many tasks.
+const SHORTEST_GAP: Duration = Duration::from_secs(5);
+/// Slurm takes a moment to act on a submission, a cancellation or an exit.
+const SETTLING: Duration = Duration::from_millis(500);
+
+pub fn check(job: &Job, Submission { options, surroundings, .. }: &Submission, _: &Settings) -> Result<()> {
+    if matches!(job, Job::Prompt(_) | Job::Watch(_)) {
+        return Err(Error::usage("Slurm runs only commands; leave out --backend slurm"));
+    }
+    if options.limits.max_procs.is_some() {
+        return Err(Error::failed("cannot enforce --max-procs: Slurm has no such limit"));
+    }
+    sbatch::check_arguments(&options.slurm_args)?;
+    let is_missing =
+        |tool: &&&str| programs::find(tool.as_ref(), surroundings, options.cwd.as_path()).is_none();
+    match tools::ALL.iter().find(is_missing) {
+        None => Ok(()),
+        Some(tool) => Err(Error::failed(format!(
+            "Slurm's {tool} is not on PATH; load or install it, or add --on with a login node"
+        ))),
+    }
 }
+
 pub fn drive(drive: &mut Drive) -> Result<Outcome> {
-    Err(Error::failed("not built yet"))
+    let queue = Queue::of_cluster(&drive.brief.paths.state);
+    let away = Away::<Handle>::resume(drive)?;
+    let is_new = away.handle.is_none();
+    if is_new && away.owes_stop {
+        return Ok(stopped());
+    }
+    let handle = away.handle.clone().map_or_else(|| Handle::new(away.drive), Ok)?;
+    let mut follower = Follower {
+        folder: Folder(handle.folder.as_path().into()),
+        away,
+        handle,
+        queue,
+        stirred: Instant::now(),
+        heard: SystemTime::now(),
+        running_since: None,
+        is_cancelled: false,
+    };
+    let outcome = follower.run(is_new);
+    if follower.away.drive.report.outcome.is_some() || (outcome.is_err() && follower.folder.withdraw()) {
+        follower.folder.remove();
+    }
+    outcome
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Handle {
+    folder: Bytes,
+    /// Unknown until sbatch, the claim or squeue has said.
+    job: Option<u64>,
+    /// How the task ends, since bgctl itself is cancelling the job.
+    ending: Option<Outcome>,
+}
+
+impl Handle {
+    fn new(Drive { brief, settings, .. }: &Drive) -> Result<Self> {
+        let shared = settings.slurm.folder.as_ref().map(|folder| brief.paths.expand(folder));
+        let shared = shared.unwrap_or_else(|| brief.paths.state.join("slurm"));
+        if shared.as_os_str().as_bytes().iter().any(|&byte| byte == b'\\' || byte.is_ascii_control()) {
+            return Err(Error::failed(format!(
+                "Slurm cannot write to {shared:?}; set [slurm] folder to another"
+            )));
+        }
+        let name = format!("{PREFIX}{}-{:08x}", brief.task, fastrand::u32(..));
+        Ok(Self { folder: shared.join(name).into(), job: None, ending: None })
+    }
+}
+
+struct Follower<'a> {
+    away: Away<'a, Handle>,
+    handle: Handle,
+    folder: Folder,
+    queue: Queue,
+    /// When something last happened that Slurm will have a word on.
+    stirred: Instant,
+    /// What Slurm was asked before this is no news.
+    heard: SystemTime,
+    running_since: Option<Instant>,
+    is_cancelled: bool,
+}
+
+impl Follower<'_> {
+    fn run(&mut self, is_new: bool) -> Result<Outcome> {
+        if is_new {
+            self.away.handle = Some(self.handle.clone());
+            self.away.save()?;
+            self.submit()?;
+        }
+        let (mut last_output, mut had_record) = (Instant::now(), false);
+        let outcome = loop {
+            if let Err(error) = self.folder.refresh()
+                && error.kind() != std::io::ErrorKind::NotFound
+            {
+                self.away.set_unreachable(Some(format!("cannot read {}: {error}", self.folder.0.display())));
+                self.away.rest(SLOWEST_LOOK)?;
+                continue;
+            }
+            self.notice_start();
+            let record = self.folder.record();
+            let is_whole = self.copy_piece(&mut last_output);
+            if record.is_some() && !std::mem::replace(&mut had_record, true) {
+                self.stir();
+            }
+            // Any other end may be Slurm's doing, so it waits for Slurm's word.
+            let clean =
+                record.filter(|record| record.outcome.state == Phase::Completed && !record.was_signalled);
+            if let Some(record) = clean.filter(|_| verdict::cause_in(&self.folder.notes()).is_none()) {
+                break record.outcome;
+            }
+            if let Some(outcome) =
+                self.cancel_if_due().map_or_else(|| self.ask_slurm(), |now| Ok(Some(now)))?
+            {
+                break outcome;
+            }
+            self.publish();
+            let quiet = last_output.max(self.stirred).elapsed();
+            self.away.rest(if is_whole {
+                (quiet / 4).clamp(QUICKEST_LOOK, SLOWEST_LOOK)
+            } else {
+                Duration::ZERO
+            })?;
+        };
+        while !self.copy_piece(&mut last_output) {}
+        self.secure(&outcome);
+        Ok(outcome)
+    }
+
+    fn publish(&mut self) {
+        self.away.handle = Some(self.handle.clone());
+        self.away.drive.report.remote_id = self.handle.job.map(|job| job.to_string());
+        self.away.publish();
+    }
+
+    fn stir(&mut self) {
+        (self.stirred, self.heard) = (Instant::now(), SystemTime::now());
+    }
+
+    /// If it is unknown whether Slurm took the job, the handle is left without a number.
+    fn submit(&mut self) -> Result<()> {
+        let brief = &self.away.drive.brief;
+        let argv = match &brief.job {
+            Job::Line(line) => {
+                programs::shell_argv(line, &mut caller::surroundings(), brief.options.cwd.as_path())
+            }
+            Job::Program(argv) => argv.clone(),
+            Job::Prompt(_) | Job::Watch(_) => return Err(Error::failed("Slurm runs only commands")),
+        };
+        self.folder
+            .create(&brief.options.cwd, &argv)
+            .context(format_args!("cannot write to {} (see [slurm] folder)", self.folder.0.display()))?;
+        let sbatch = sbatch::command(&brief.options, &self.folder);
+        crash::point("driver-before-submit");
+        let printed = tools::run(sbatch, &mut self.away);
+        crash::point("driver-after-submit");
+        self.stir();
+        let report = &mut self.away.drive.report;
+        match printed {
+            Ok(printed) => {
+                let number = sbatch::job_number(&printed).ok_or("check the --slurm arguments");
+                self.handle.job = Some(number.context("sbatch named no job")?);
+                (report.waiting_for, report.unreachable) = (Some("Slurm (pending)".into()), None);
+            }
+            Err(failure) if failure.is_passing => report.unreachable = Some(failure.cause),
+            Err(failure) => return Err(Error::failed(format!("Slurm refused it: {}", failure.cause))),
+        }
+        self.publish();
+        Ok(())
+    }
+
+    fn notice_start(&mut self) {
+        if self.running_since.is_none()
+            && let Claim::Job(job) = self.folder.claim()
+        {
+            (self.handle.job, self.running_since) = (Some(job), Some(Instant::now()));
+            self.away.drive.report.waiting_for = None;
+            self.publish();
+        }
+    }
+
+    /// Returns whether that was all, for now.
+    fn copy_piece(&mut self, last_output: &mut Instant) -> bool {
+        let piece = self.folder.output(self.away.copied, PIECE).unwrap_or_default();
+        if !piece.is_empty() {
+            *last_output = Instant::now();
+        }
+        self.away.copy(self.away.copied, &piece).is_err() || (piece.len() as u64) < PIECE
+    }
+
+    /// Passes on a stop, or a timeout that is finer than Slurm's minutes. Returns the task's end if
+    /// it can never start now.
+    fn cancel_if_due(&mut self) -> Option<Outcome> {
+        let timeout = self.away.drive.brief.options.timeout.filter(|time| time.as_millis() % 60_000 != 0);
+        let is_late = self.running_since.zip(timeout).is_some_and(|(since, time)| since.elapsed() >= time)
+            && self.away.drive.report.waiting_for.is_none();
+        if self.handle.ending.is_none()
+            && (self.away.owes_stop || (is_late && self.folder.record().is_none()))
+        {
+            let timed_out = Outcome::new(Phase::TimedOut, Reason::Timeout);
+            self.handle.ending = Some(if self.away.owes_stop { stopped() } else { timed_out });
+            self.publish();
+        }
+        let ending = self.handle.ending.clone()?;
+        let is_withdrawn = self.folder.withdraw();
+        self.notice_start();
+        // After a failure, the next try waits until squeue shows that Slurm is back.
+        if !self.is_cancelled && (self.away.drive.report.unreachable.is_none() || self.handle.job.is_none()) {
+            self.is_cancelled = self.handle.job.is_some_and(|job| self.scancel(job));
+        }
+        Some(ending).filter(|_| is_withdrawn && self.is_cancelled)
+    }
+
+    fn scancel(&mut self, job: u64) -> bool {
+        let mut scancel = tools::command("scancel");
+        // With the user, a number that is somebody else's by now is left alone even by root.
+        scancel.arg(format!("--user={}", rustix::process::getuid().as_raw())).arg(job.to_string());
+        crash::point("driver-before-cancel");
+        let failure = tools::run(scancel, &mut self.away).err();
+        crash::point("driver-after-cancel");
+        self.stir();
+        self.away.drive.report.unreachable = failure.map(|failure| failure.cause);
+        self.away.drive.report.unreachable.is_none()
+    }
+
+    fn ask_slurm(&mut self) -> Result<Option<Outcome>> {
+        let (calm, poll) = (self.stirred.elapsed(), self.away.drive.settings.slurm.poll);
+        if calm < SETTLING {
+            return Ok(None);
+        }
+        let gap = (calm / 2).max(SHORTEST_GAP).min(poll);
+        let Ok(Some(snapshot)) = self.queue.newer_than(self.heard, gap, &mut self.away) else {
+            return Ok(None);
+        };
+        self.heard = snapshot.asked_at;
+        self.away.drive.report.unreachable = snapshot.listing.as_ref().err().cloned();
+        let Ok(listing) = snapshot.listing else {
+            // The command's own end need not wait for a controller that is away.
+            return Ok(self
+                .folder
+                .record()
+                .filter(|record| !record.was_signalled)
+                .map(|_| self.conclude(None)));
+        };
+        // What the job wrote before Slurm answered is there by now.
+        let _ = self.folder.refresh();
+        self.notice_start();
+        let rows = queue::rows(&listing, &self.folder.name());
+        let row = rows.into_iter().find(|row| self.handle.job.is_none_or(|job| job == row.job));
+        match row {
+            None if self.handle.job.is_none() && self.handle.ending.is_none() => self.submit().map(|()| None),
+            Some(Row { job, standing, words }) if !standing.is_end() => {
+                self.handle.job = Some(job);
+                self.away.drive.report.waiting_for =
+                    (standing == Standing::Waiting).then(|| format!("Slurm ({words})"));
+                Ok(None)
+            }
+            ended => Ok(Some(self.conclude(ended.map(|row| row.standing)))),
+        }
+    }
+
+    fn conclude(&self, standing: Option<Standing>) -> Outcome {
+        let (record, has_started) = (self.folder.record(), self.running_since.is_some());
+        let was_own_end = record.as_ref().is_some_and(|record| !record.was_signalled);
+        let outcome = verdict::outcome(standing, &self.folder.notes(), record, has_started);
+        match &self.handle.ending {
+            Some(Outcome { state, reason, .. }) if !was_own_end || outcome.state == Phase::Interrupted => {
+                Outcome { state: *state, reason: *reason, detail: None, ..outcome }
+            }
+            _ => outcome,
+        }
+    }
+
+    /// The folder may go only once the log and the end are on this machine's disk. That is so if
+    /// the report is left with the outcome.
+    fn secure(&mut self, outcome: &Outcome) {
+        let brief = &self.away.drive.brief;
+        let path = brief.paths.state.join(log_reader::path(brief.task.0));
+        let log = LogReader::open(&path, Layout::new(brief.task.0, brief.options.log_max)).ok().flatten();
+        let is_written = || log.as_ref().and_then(|log| log.end().ok()) >= Some(self.away.log_end());
+        // The keeper is a pipe's length behind, and tells nobody but the daemon.
+        let deadline = Instant::now() + SLOWEST_LOOK;
+        while !is_written() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        let is_logged = is_written() && File::open(path).and_then(|log| log.sync_data()).is_ok();
+        self.away.drive.report.outcome = Some(outcome.clone()).filter(|_| is_logged);
+        if self.away.save().is_err() {
+            self.away.drive.report.outcome = None;
+        }
+    }
 }

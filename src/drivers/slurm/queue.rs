@@ -1,0 +1,127 @@
+//! One `squeue` for all tasks. Whichever driver finds the last answer too old asks again, and leaves
+//! the new one in the state folder for the others.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
+
+use super::verdict::Standing;
+use super::{Handle, tools};
+use crate::drivers::away::Away;
+
+/// These choose the cluster.
+const CLUSTER_VARIABLES: [&str; 3] = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS"];
+
+pub struct Queue {
+    path: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Snapshot {
+    /// A job that was submitted before this, and is not listed, has been forgotten.
+    pub asked_at: SystemTime,
+    /// What `squeue` printed, or why it failed.
+    pub listing: Result<String, String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Row {
+    pub job: u64,
+    pub standing: Standing,
+    /// Slurm's own words for it: `pending: Resources`.
+    pub words: String,
+}
+
+impl Queue {
+    pub fn of_cluster(state: &Path) -> Self {
+        let cluster = format!("{:?}", CLUSTER_VARIABLES.map(std::env::var_os));
+        Self { path: state.join(format!("squeue-{:016x}", XxHash3_64::oneshot(cluster.as_bytes()))) }
+    }
+
+    /// One that was asked for after `since`. If there is none, and the last one came at least `gap`
+    /// ago, this asks.
+    pub fn newer_than(
+        &self,
+        since: SystemTime,
+        gap: Duration,
+        away: &mut Away<Handle>,
+    ) -> io::Result<Option<Snapshot>> {
+        let came_at = || fs::metadata(&self.path).and_then(|file| file.modified()).ok();
+        // One from the future is from before the clock was set back.
+        let age = || came_at().and_then(|time| time.elapsed().ok());
+        if age().is_some() && came_at() > Some(since) {
+            let snapshot = serde_json::from_slice::<Snapshot>(&fs::read(&self.path)?).ok();
+            if let Some(snapshot) = snapshot.filter(|snapshot| snapshot.asked_at > since) {
+                return Ok(Some(snapshot));
+            }
+        }
+        let is_due = || age().is_none_or(|age| age >= gap);
+        if !is_due() {
+            return Ok(None);
+        }
+        let one_at_a_time = File::create(self.path.with_extension("lock"))?;
+        if one_at_a_time.try_lock().is_err() || !is_due() {
+            return Ok(None);
+        }
+        // Stamped first, so that a disk without room for the answer does not lift the limit.
+        File::options().append(true).create(true).open(&self.path)?.set_modified(SystemTime::now())?;
+        let snapshot = ask(away);
+        let _ = self.share(&snapshot);
+        Ok(Some(snapshot))
+    }
+
+    fn share(&self, snapshot: &Snapshot) -> io::Result<()> {
+        let draft = self.path.with_extension("new");
+        fs::write(&draft, serde_json::to_vec(snapshot)?)?;
+        // By this machine's clock, which a file server's may differ from.
+        File::options().append(true).open(&draft)?.set_modified(SystemTime::now())?;
+        fs::rename(draft, &self.path)
+    }
+}
+
+fn ask(away: &mut Away<Handle>) -> Snapshot {
+    let asked_at = SystemTime::now();
+    let mut squeue = tools::command("squeue");
+    squeue.args(["--noheader", "--all", "--states=all", "--format=%A|%T|%r|%j|%o"]);
+    squeue.arg(format!("--user={}", rustix::process::getuid().as_raw()));
+    let ours =
+        |listing: String| listing.split_inclusive('\n').filter(|line| line.contains(super::PREFIX)).collect();
+    Snapshot { asked_at, listing: tools::run(squeue, away).map(ours).map_err(|failure| failure.cause) }
+}
+
+/// The jobs whose name or script has `name` in it. A number alone could be another job's by now.
+pub fn rows(listing: &str, name: &str) -> Vec<Row> {
+    let row = |line: &str| {
+        let mut fields = line.split('|').map(str::trim);
+        let (job, state, reason) = (fields.next()?.parse().ok()?, fields.next()?, fields.next()?);
+        let words = match reason {
+            "" | "None" => state.to_lowercase(),
+            _ => format!("{}: {reason}", state.to_lowercase()),
+        };
+        Some(Row { job, standing: Standing::of(state), words })
+    };
+    listing.lines().filter(|line| line.contains(name)).filter_map(row).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_job_is_found_among_any_lines(before: String, after: String, job: u64, own_name in "\\PC*") {
+            let listing = format!("{before}\n{job}|PENDING|Resources|{own_name}|/s/bgctl-1-k3x9/job.sh\n{after}");
+            let found = Row { job, standing: Standing::Waiting, words: "pending: Resources".into() };
+            prop_assert_eq!(rows(&listing, "bgctl-1-k3x9"), [found]);
+        }
+    }
+}
