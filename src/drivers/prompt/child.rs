@@ -3,18 +3,28 @@
 use std::io::{self, PipeReader, Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
-use std::{env, thread};
+use std::thread;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{ioctl_fionread, retry_on_intr};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
+use crate::drivers::Brief;
 use crate::error::{Context, Result};
-use crate::keeper::bytes::Bytes;
 use crate::model::task::Outcome;
+use crate::model::text;
 
-/// These name the conversation that asked for the task. With them the runner would pose as it.
-const CALLERS_OWN: [&str; 4] = ["BGCTL_INBOX", "CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"];
+/// What an agent sets for the commands that it runs. With these, the runner would pose as the
+/// conversation that asked for the task, or behave as a part of it.
+const CALLERS_OWN: &str = "BGCTL_INBOX AI_AGENT \
+    CLAUDECODE CLAUDE_PID CLAUDE_EFFORT CLAUDE_ENV_FILE CLAUDE_PROJECT_DIR CLAUDE_CODE_SESSION_ID \
+    CLAUDE_CODE_SESSION_ATTENDED CLAUDE_CODE_CHILD_SESSION CLAUDE_CODE_CHILD_NOTES_DIR CLAUDE_CODE_ENTRYPOINT \
+    CLAUDE_CODE_EXECPATH CLAUDE_CODE_LAUNCHED_BY_SESSION_IDS CLAUDE_CODE_MESSAGING_SOCKET \
+    CLAUDE_CODE_MESSAGING_TOKEN CLAUDE_CODE_SSE_PORT \
+    CODEX_THREAD_ID CODEX_SESSION_ID CODEX_TOOL_CALL_ID \
+    GEMINI_CLI GEMINI_CLI_IN_SHELL GEMINI_SESSION_ID \
+    OPENCODE OPENCODE_PID \
+    PI_CODING_AGENT PI_SESSION_ID PI_SESSION_FILE PI_PROVIDER PI_MODEL PI_REASONING_LEVEL";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stream {
@@ -28,20 +38,47 @@ pub enum Next {
     Terminate,
 }
 
-/// Returns when the program has ended. `given` names the variables that were set with `--env`.
+/// The end of what a program wrote.
+#[derive(Default)]
+pub struct Tail(Vec<u8>);
+
+impl Tail {
+    const LENGTH: usize = 8 << 10;
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.0.extend(bytes);
+        self.0.drain(..self.0.len().saturating_sub(Self::LENGTH));
+    }
+
+    /// Blank lines do not count.
+    pub fn last_lines(&self, count: usize) -> String {
+        let plain = text::plain(&self.0);
+        let lines: Vec<_> = plain.lines().filter(|line| !line.trim().is_empty()).collect();
+        lines[lines.len().saturating_sub(count)..].join("\n")
+    }
+}
+
+/// A program and its arguments as the settings give them, in the task's environment.
+pub fn command(program: &str, args: &[String], brief: &Brief) -> Command {
+    let path = |word: &str, is_path| if is_path { brief.paths.expand(word.as_ref()) } else { word.into() };
+    let mut command = Command::new(path(program, program.contains('/')));
+    command.args(args.iter().map(|word| path(word, word.starts_with("~/"))));
+    for name in CALLERS_OWN.split(' ') {
+        if !brief.options.env_names.contains(&name.into()) {
+            command.env_remove(name);
+        }
+    }
+    // opencode works in PWD, which is the caller's folder even with --cwd.
+    command.env("PWD", brief.options.cwd.as_path());
+    command
+}
+
+/// Returns when the program has ended.
 pub fn run(
     mut command: Command,
-    given: &[Bytes],
     input: String,
     mut hear: impl FnMut(Stream, &[u8]) -> Next,
 ) -> Result<Outcome> {
-    for name in CALLERS_OWN.iter().filter(|name| !given.iter().any(|given| given.0 == name.as_bytes())) {
-        command.env_remove(name);
-    }
-    if let Ok(folder) = env::current_dir() {
-        // opencode works in PWD, which is the caller's folder even with --cwd.
-        command.env("PWD", folder);
-    }
     let ((out, out_writer), (err, err_writer)) = (io::pipe()?, io::pipe()?);
     let started = command.stdin(Stdio::piped()).stdout(out_writer).stderr(err_writer).spawn();
     let mut child = started.context(format_args!("cannot start {}", command.get_program().display()))?;

@@ -1,44 +1,158 @@
-//! Prompts.
-#![allow(unused)]
+//! Prompts: giving one to its runner, keeping what comes of it, and pausing at a usage limit.
 
+mod agents;
 mod child;
+mod choice;
+mod command;
+mod limit;
+mod server;
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::path::Path;
 
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use self::choice::Choice;
 use super::Drive;
+use crate::client::caller;
 use crate::client::wire::Submission;
 use crate::config::Settings;
 use crate::config::runners::Kind;
 use crate::error::{Error, Result};
+use crate::model::report::Answer;
 use crate::model::spec::Prompt;
-use crate::model::task::Outcome;
+use crate::model::task::{Outcome, Phase};
+use crate::model::{amounts, text};
+use crate::programs;
 
-pub fn check(prompt: &Prompt, submission: &Submission, settings: &Settings) -> Result<()> {
-    argv(prompt, settings).map(drop)
+const LARGEST_RESULT: usize = 8 << 20;
+const LONGEST_REASON: usize = 1000;
+
+/// How one run of a runner ended.
+enum End {
+    Over(Outcome),
+    Limited { reason: String, reset: Option<Timestamp> },
 }
 
-fn argv(prompt: &Prompt, settings: &Settings) -> Result<Vec<String>> {
-    let name = prompt.runner.as_ref().or(settings.prompts.runner.as_ref());
-    let runner = name.and_then(|name| settings.runners.get(name)).ok_or(Error::failed("no such runner"))?;
-    let Kind::Command(words) = runner.kind else { return Err(Error::failed("not built yet")) };
-    let model = prompt.model.clone().or(runner.model).unwrap_or_default();
-    let effort = prompt.effort.clone().or(runner.effort).unwrap_or_default();
-    Ok(words.iter().map(|word| word.replace("{model}", &model).replace("{effort}", &effort)).collect())
+/// What a run leaves for the one after a usage limit.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Handle {
+    /// As they were at the start, so that an edit of the settings does not change a conversation.
+    runner: Option<String>,
+    model: Option<String>,
+    effort: Option<String>,
+    conversation: Option<String>,
+    /// The model has said or done something.
+    has_begun: bool,
+    /// Usage limits met since it last did.
+    limits_in_a_row: u32,
+}
+
+pub fn check(prompt: &Prompt, submission: &Submission, settings: &Settings) -> Result<()> {
+    if prompt.text.trim().is_empty() {
+        return Err(Error::usage("the prompt is empty"));
+    }
+    let (surroundings, cwd) = (&submission.surroundings, submission.options.cwd.as_path());
+    let choice = Choice::new(prompt, settings, surroundings, cwd)?;
+    // An earlier task may be about to install it, and only the driver knows where other paths start.
+    let program = choice.program().filter(|program| {
+        submission.options.after.is_empty() && (!program.contains('/') || Path::new(program).is_absolute())
+    });
+    match program.filter(|program| programs::find(program.as_ref(), surroundings, cwd).is_none()) {
+        Some(program) => Err(Error::failed(format!(
+            "there is no program '{program}' for runner '{}'; install it, or check PATH",
+            choice.name
+        ))),
+        None => Ok(()),
+    }
 }
 
 pub fn drive(prompt: &Prompt, drive: &mut Drive) -> Result<Option<Outcome>> {
-    let argv = argv(prompt, &drive.settings)?;
-    let mut command = std::process::Command::new(&argv[0]);
-    command.args(&argv[1..]);
-    let mut result = Vec::new();
-    let outcome =
-        child::run(command, &drive.brief.options.env_names, prompt.text.clone(), |stream, bytes| {
-            let _ = std::io::stderr().write_all(bytes);
-            if stream == child::Stream::Out {
-                result.extend(bytes);
+    let earlier = drive.report.handle.take().and_then(|handle| serde_json::from_value(handle).ok());
+    let mut handle: Handle = earlier.unwrap_or_default();
+    let prompt = Prompt {
+        runner: handle.runner.take().or_else(|| prompt.runner.clone()),
+        model: handle.model.take().or_else(|| prompt.model.clone()),
+        effort: handle.effort.take().or_else(|| prompt.effort.clone()),
+        context: prompt.context.clone().filter(|context| !context.trim().is_empty()),
+        text: prompt.text.clone(),
+    };
+    let cwd = drive.brief.options.cwd.as_path();
+    let choice = Choice::new(&prompt, &drive.settings, &caller::surroundings(), cwd)?;
+    (handle.runner, handle.model, handle.effort) =
+        (Some(choice.name.clone()), choice.model.clone(), choice.effort.clone());
+    drive.report.answer = Answer {
+        runner_used: handle.runner.clone(),
+        model_used: handle.model.clone(),
+        effort_used: handle.effort.clone(),
+        ..std::mem::take(&mut drive.report.answer)
+    };
+    // A full disk is no reason not to ask.
+    let _ = drive.publish();
+
+    let end = match &choice.kind {
+        Kind::Agent { agent, program, args } => {
+            agents::ask(*agent, program, args, &choice, &prompt, &mut handle, drive)
+        }
+        Kind::Command(words) => command::ask(words, &choice, &prompt, drive),
+        Kind::Server { url, token } => server::ask(url, token.as_ref(), &choice, &prompt, drive),
+    }?;
+    Ok(conclude(end, handle, drive))
+}
+
+fn conclude(end: End, mut handle: Handle, drive: &mut Drive) -> Option<Outcome> {
+    let now = Timestamp::now();
+    let mut outcome = match end {
+        End::Over(outcome) => outcome,
+        End::Limited { reason, reset } => {
+            drive.report.answer.result = None;
+            if let Some(time) = limit::next_try(reset, handle.limits_in_a_row, now) {
+                log(&format!("bgctl: paused at a usage limit; resumes {}\n", amounts::relative(time, now)));
+                handle.limits_in_a_row += 1;
+                (drive.report.resume_at, drive.report.handle) =
+                    (Some(time), serde_json::to_value(handle).ok());
+                return None;
             }
-            child::Next::Continue
-        })?;
-    drive.report.answer.result = Some(String::from_utf8_lossy(&result).trim_end().to_owned());
-    Ok(Some(outcome))
+            Outcome::exited(1).because(format!("the usage limit does not reset: {reason}"))
+        }
+    };
+    if let Some(result) = drive.report.answer.result.as_mut().filter(|result| result.len() > LARGEST_RESULT) {
+        *result = text::first_bytes(result, LARGEST_RESULT).into_owned();
+        if outcome.state == Phase::Completed {
+            outcome = outcome.because("the result was cut at 8 MiB; the log has all of it");
+        }
+    }
+    outcome.detail = outcome.detail.as_deref().map(|detail| brief(detail, LONGEST_REASON));
+    Some(outcome)
+}
+
+/// For a runner that takes only one text.
+fn with_context(prompt: &Prompt) -> String {
+    match &prompt.context {
+        Some(context) => format!("Project context:\n{context}\n\n{}", prompt.text),
+        None => prompt.text.clone(),
+    }
+}
+
+/// One harmless line of at most `chars` characters.
+fn brief(words: &str, chars: usize) -> String {
+    let plain = text::plain(text::first_chars(words.trim(), chars * 4).as_bytes());
+    text::first_chars(&plain.split_whitespace().collect::<Vec<_>>().join(" "), chars).into_owned()
+}
+
+/// An error in words, from a text that may be an API's whole JSON answer.
+fn readable(error: &str) -> String {
+    let start = error.find('{').unwrap_or(error.len());
+    let body: serde_json::Value = serde_json::from_str(&error[start..]).unwrap_or_default();
+    let places = [&body["error"]["message"], &body["error"], &body["message"], &body["detail"]];
+    let message = places.into_iter().find_map(|message| message.as_str());
+    message.map_or(error.into(), |message| format!("{}{message}", &error[..start]))
+}
+
+/// Adds to the task's log at once.
+fn log(bytes: &(impl AsRef<[u8]> + ?Sized)) {
+    let mut stdout = io::stdout().lock();
+    let _ = stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush());
 }

@@ -1,0 +1,289 @@
+//! What an agent's output amounts to: a readable log, an answer, and how it ended. No I/O.
+
+use std::collections::HashMap;
+use std::mem;
+
+use jiff::{Timestamp, ZonedDateTime};
+use serde_json::Value;
+
+use super::Dialect;
+use crate::drivers::prompt::child::{Stream, Tail};
+use crate::drivers::prompt::{End, LONGEST_REASON, brief, limit, readable};
+use crate::model::report::Answer;
+use crate::model::task::{Outcome, Phase};
+use crate::model::text;
+
+const LONGEST_LINE: usize = 64 << 20;
+const LONGEST_STEP: usize = 200;
+const MOST_DENIALS: usize = 50;
+
+pub enum Event {
+    Conversation(String),
+    Model(String),
+    Effort(String),
+    /// A whole message. The last one is the result, unless a tool call follows it.
+    Message(String),
+    /// More of a message.
+    Fragment(String),
+    Call {
+        id: String,
+        summary: String,
+    },
+    Output(String),
+    /// The call with this id was not allowed.
+    Denied(String),
+    Note(String),
+    /// Used since the last such event.
+    Tokens(u64, u64),
+    Cost(f64),
+    /// Used by the whole conversation, before any pause too.
+    TotalTokens(u64, u64),
+    TotalCost(f64),
+    /// It has met a usage limit, which resets then.
+    Reset(Timestamp),
+    /// The turn ended well. Of this and `Failed`, the later counts, since agents retry.
+    Done,
+    Failed(String),
+    /// It has met a usage limit, and would sleep through it.
+    Stuck,
+}
+
+impl Event {
+    pub fn call(id: &Value, name: &str, input: &Value) -> Self {
+        let telling = ["command", "file_path", "filePath", "pattern", "path", "url", "query", "description"];
+        let main = input.as_str().or_else(|| telling.iter().find_map(|key| input[key].as_str()));
+        let summary = format!("{name}: {}", main.map_or_else(|| input.to_string(), String::from));
+        Self::Call { id: super::string(id), summary: brief(&summary, LONGEST_STEP) }
+    }
+}
+
+pub struct Transcript {
+    dialect: &'static Dialect,
+    /// Its result is set only at the end.
+    pub answer: Answer,
+    pub conversation: Option<String>,
+    pub has_begun: bool,
+    pub is_stuck: bool,
+    /// The unfinished line of each stream.
+    partial: [Vec<u8>; 2],
+    /// What it wrote besides its events.
+    asides: Tail,
+    calls: HashMap<String, String>,
+    message: String,
+    verdict: Option<Result<(), String>>,
+    reset: Option<Timestamp>,
+    /// For the log, and not yet handed over.
+    shown: String,
+    is_mid_line: bool,
+}
+
+impl Transcript {
+    pub fn new(dialect: &'static Dialect, answer: Answer) -> Self {
+        Self {
+            dialect,
+            answer,
+            conversation: None,
+            has_begun: false,
+            is_stuck: false,
+            partial: Default::default(),
+            asides: Tail::default(),
+            calls: HashMap::new(),
+            message: String::new(),
+            verdict: None,
+            reset: None,
+            shown: String::new(),
+            is_mid_line: false,
+        }
+    }
+
+    /// Returns what to add to the log.
+    pub fn hear(&mut self, stream: Stream, bytes: &[u8]) -> String {
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            let line = &mut self.partial[stream as usize];
+            if line.len() < LONGEST_LINE {
+                line.extend(piece);
+            }
+            if piece.ends_with(b"\n") {
+                self.end_line(stream);
+            }
+        }
+        mem::take(&mut self.shown)
+    }
+
+    /// Returns the rest of the log too.
+    pub fn end(&mut self, runner: &str, process: Outcome) -> (String, End) {
+        self.end_line(Stream::Out);
+        self.end_line(Stream::Err);
+        self.show("");
+        let is_clean = process.state == Phase::Completed;
+        let error = match self.verdict.take() {
+            Some(Ok(())) if is_clean => {
+                self.answer.result = Some(self.message.trim().into());
+                return (mem::take(&mut self.shown), End::Over(process));
+            }
+            Some(Err(error)) => error,
+            _ if !is_clean => self.asides.last_lines(3),
+            _ => match self.answer.denials.last() {
+                Some(denial) => format!("{runner} ended without an answer after it was denied {denial}"),
+                None => format!("{runner} ended without an answer"),
+            },
+        };
+        let now = ZonedDateTime::now();
+        let in_asides = || limit::reset(&self.asides.last_lines(usize::MAX), &now);
+        let reset = self.reset.or_else(|| limit::reset(&error, &now)).or_else(in_asides);
+        let reason = readable(&error);
+        let end = match self.reset.is_some() || limit::of(&error, reset.is_some()).is_some() {
+            true => End::Limited { reason, reset },
+            false if is_clean => End::Over(Outcome::exited(1).because(reason)),
+            false => {
+                End::Over(Outcome { detail: Some(reason).filter(|reason| !reason.is_empty()), ..process })
+            }
+        };
+        (mem::take(&mut self.shown), end)
+    }
+
+    fn end_line(&mut self, stream: Stream) {
+        let bytes = mem::take(&mut self.partial[stream as usize]);
+        let line = String::from_utf8_lossy(&bytes);
+        let events = match serde_json::from_str(&line) {
+            Ok(event @ Value::Object(_)) if stream == Stream::Out => (self.dialect.read)(&event),
+            // The frames of a stack trace say nothing about the task.
+            _ if line.starts_with("    at ") => vec![],
+            _ => (self.dialect.overhear)(&line).unwrap_or_else(|| {
+                self.asides.push(&bytes);
+                vec![Event::Note(line.into_owned())]
+            }),
+        };
+        events.into_iter().for_each(|event| self.take(event));
+    }
+
+    fn take(&mut self, event: Event) {
+        let answer = &mut self.answer;
+        let filled = |text: String| Some(text).filter(|text| !text.is_empty());
+        match event {
+            // Later ones are those of its subagents.
+            Event::Conversation(id) => self.conversation = self.conversation.take().or(filled(id)),
+            Event::Model(model) => answer.model_used = filled(model).or(answer.model_used.take()),
+            Event::Effort(effort) => answer.effort_used = filled(effort).or(answer.effort_used.take()),
+            Event::Message(message) => {
+                if message != self.message {
+                    self.show(&message);
+                }
+                self.has_begun |= !message.is_empty();
+                self.message = message;
+            }
+            Event::Fragment(more) if more.is_empty() => {}
+            Event::Fragment(more) => {
+                self.shown.push_str(&text::plain(more.as_bytes()));
+                (self.is_mid_line, self.has_begun) = (!more.ends_with('\n'), true);
+                self.message.push_str(&more);
+            }
+            Event::Call { id, summary } => {
+                if !self.calls.contains_key(&id) || id.is_empty() {
+                    self.show(&format!("→ {summary}"));
+                    self.message.clear();
+                }
+                self.has_begun = true;
+                self.calls.insert(id, summary);
+            }
+            Event::Output(output) => self.show(&format!("  {}", brief(&output, LONGEST_STEP))),
+            Event::Denied(id) => {
+                let call = self.calls.get(&id).cloned().unwrap_or_else(|| "a tool call".into());
+                if answer.denials.len() < MOST_DENIALS && !answer.denials.contains(&call) {
+                    answer.denials.push(call.clone());
+                }
+                self.show(&format!("denied: {call}"));
+            }
+            Event::Note(note) => self.show(&note),
+            Event::Tokens(input, output) => {
+                answer.input_tokens = Some(input.saturating_add(answer.input_tokens.unwrap_or(0)));
+                answer.output_tokens = Some(output.saturating_add(answer.output_tokens.unwrap_or(0)));
+            }
+            Event::Cost(dollars) => answer.cost_usd = Some(dollars + answer.cost_usd.unwrap_or(0.0)),
+            Event::TotalTokens(input, output) => {
+                answer.input_tokens = answer.input_tokens.max(Some(input));
+                answer.output_tokens = answer.output_tokens.max(Some(output));
+            }
+            Event::TotalCost(dollars) => answer.cost_usd = Some(dollars.max(answer.cost_usd.unwrap_or(0.0))),
+            Event::Reset(time) => self.reset = Some(time),
+            Event::Done => self.verdict = Some(Ok(())),
+            Event::Failed(_) if self.is_stuck => {}
+            Event::Failed(error) => {
+                if self.verdict.as_ref().and_then(|verdict| verdict.as_ref().err()) != Some(&error) {
+                    self.show(&format!("error: {}", brief(&readable(&error), LONGEST_REASON)));
+                }
+                self.verdict = Some(Err(error));
+            }
+            Event::Stuck => self.is_stuck = true,
+        }
+    }
+
+    /// On lines of its own.
+    fn show(&mut self, lines: &str) {
+        if mem::take(&mut self.is_mid_line) {
+            self.shown.push('\n');
+        }
+        if !lines.trim().is_empty() {
+            self.shown.push_str(&text::plain(lines.trim_end().as_bytes()));
+            self.shown.push('\n');
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::json;
+
+    use super::*;
+    use crate::config::runners::Agent;
+    use crate::drivers::prompt::agents::dialect;
+
+    fn play<'a>(agent: Agent, pieces: impl Iterator<Item = &'a [u8]>) -> (String, Option<String>) {
+        let mut transcript = Transcript::new(dialect(agent), Answer::default());
+        let mut log: String = pieces.map(|piece| transcript.hear(Stream::Out, piece)).collect();
+        log += &transcript.end("agent", Outcome::exited(0)).0;
+        (log, transcript.answer.result)
+    }
+
+    /// JSON in the agents' own words, in shapes that they never give.
+    fn garbled() -> impl Strategy<Value = Value> {
+        let word = "assistant|user|result|message|message_end|text|tool_use|item\\.completed|step_finish|error|\\PC{0,3}";
+        let key = "type|role|message|content|text|item|part|usage|error|result|tokens|input";
+        let leaf = prop_oneof![word.prop_map(Value::from), any::<u64>().prop_map(Value::from)];
+        let tree = leaf.prop_recursive(3, 24, 4, move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+                prop::collection::vec((key, inner), 0..5).prop_map(Value::from_iter),
+            ]
+        });
+        (word, key, tree).prop_map(|(kind, key, tree)| json!({key: tree, "type": kind}))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 16, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_result_survives_any_split_of_the_output(answer in "\\PC{1,40}", size in 1..30usize) {
+            let events = format!(
+                "{}\n{}",
+                json!({"type": "item.completed", "item": {"type": "agent_message", "text": answer}}),
+                json!({"type": "turn.completed"}),
+            );
+            prop_assert_eq!(play(Agent::Codex, events.as_bytes().chunks(size)).1, Some(answer.trim().into()));
+        }
+
+        #[test]
+        fn any_output_gives_a_log_of_plain_text(
+            events in prop::collection::vec(garbled(), 0..20),
+            noise in any::<Vec<u8>>(),
+        ) {
+            let lines: String = events.iter().map(|event| format!("{event}\n")).collect();
+            for agent in Agent::ALL {
+                let (log, _) = play(agent, [lines.as_bytes(), &noise].into_iter());
+                prop_assert!(!log.contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t')));
+            }
+        }
+    }
+}

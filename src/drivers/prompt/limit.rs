@@ -1,0 +1,170 @@
+//! Usage limits: telling one from other errors, and when to try again. Most runners give only words.
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime, civil};
+use regex::{Captures, RegexBuilder};
+
+use crate::model::amounts::parse_duration;
+
+const SPENT: &str = r"usage[ _]limit|hit your [\w -]{0,30}limit|(hour|daily|weekly|session) limit reached|(current|daily|your) quota|quota exceeded for|exhausted your capacity";
+const THROTTLED: &str = r"rate[ _-]?limit|too many requests|resource_exhausted|^429\b|\(429\)|(status|http|error|code)\W{1,3}429\b";
+/// Waiting mends none of these, unless a reset is named too.
+const FOR_GOOD: &str = r"insufficient_quota|credits_required|credit balance|billing|request too large";
+
+const EPOCH: &str = r"(?:resets_at\W{1,4}|limit reached\|)([0-9]{10})\b";
+const DELAY: &str = r"(?:try again|retry|resets?) (?:in|after) ~?((?:[0-9]+(?:\.[0-9]+)? ?(?:days?|hours?|hrs?|minutes?|mins?|seconds?|secs?|ms|[dhms]) ?)+)";
+const CLOCK: &str = r"(?x) (?:try\ again|resets?) \s (?:(?:at|on) \s)?
+    (?: (?<weekday>mon|tue|wed|thu|fri|sat|sun) [a-z]* ,? \s )?
+    (?: (?<month>[a-z]{3}) [a-z]* \s (?<day>[0-9]{1,2}) (?:st|nd|rd|th)? ,? \s (?: (?<year>[0-9]{4}) ,? \s )? )?
+    (?:at \s)? (?<hour>[0-9]{1,2}) (?: : (?<minute>[0-9]{2}) )? \s? (?<half>[ap]m)
+    (?: \s \( (?<zone>[\w/+-]+) \) )?";
+
+const MINUTE: Duration = Duration::from_secs(60);
+const FIRST_GUESS: Duration = Duration::from_secs(5 * 60);
+const LONGEST_GUESS: Duration = Duration::from_secs(6 * 3600);
+const LONGEST_WAIT: Duration = Duration::from_secs(32 * 86_400);
+/// Guesses then add up to more than a week, the longest period of most plans.
+const MOST_IN_A_ROW: u32 = 36;
+
+#[derive(Debug, PartialEq)]
+pub enum Kind {
+    /// A plan or a quota is used up.
+    Spent,
+    /// Too many requests just now.
+    Throttled,
+}
+
+pub fn of(error: &str, has_reset: bool) -> Option<Kind> {
+    match [FOR_GOOD, SPENT, THROTTLED].map(|pattern| find(pattern, error).is_some()) {
+        [true, ..] if !has_reset => None,
+        [_, true, _] => Some(Kind::Spent),
+        [_, _, true] => Some(Kind::Throttled),
+        _ => None,
+    }
+}
+
+/// The time that an error names for its limit's reset.
+pub fn reset(error: &str, now: &ZonedDateTime) -> Option<Timestamp> {
+    let epoch = || Timestamp::from_second(find(EPOCH, error)?[1].parse().ok()?).ok();
+    let delay = || now.timestamp().checked_add(parse_duration(&find(DELAY, error)?[1]).ok()?).ok();
+    epoch().or_else(delay).or_else(|| on_the_clock(&find(CLOCK, error)?, now))
+}
+
+/// `None` once it is time to give up.
+pub fn next_try(reset: Option<Timestamp>, limits_in_a_row: u32, now: Timestamp) -> Option<Timestamp> {
+    // A reset that has passed, or that proves wrong, must not make it ask in a tight loop.
+    let first = if reset.is_some() { Duration::from_secs(1) } else { FIRST_GUESS };
+    let earliest = now + (first * (1 << limits_in_a_row.min(16))).min(LONGEST_GUESS);
+    (limits_in_a_row < MOST_IN_A_ROW).then(|| reset.unwrap_or(now).clamp(earliest, now + LONGEST_WAIT))
+}
+
+fn find<'a>(pattern: &str, text: &'a str) -> Option<Captures<'a>> {
+    RegexBuilder::new(pattern).case_insensitive(true).build().ok()?.captures(text)
+}
+
+/// The next time that fits all that was said of it.
+fn on_the_clock(said: &Captures, now: &ZonedDateTime) -> Option<Timestamp> {
+    let part = |name| said.name(name).map(|part| part.as_str());
+    let clock = format!("{}:{}{}", part("hour")?, part("minute").unwrap_or("00"), part("half")?);
+    let time = civil::Time::strptime("%I:%M%p", clock).ok()?;
+    let zone = part("zone").map_or(Some(now.time_zone().clone()), |name| TimeZone::get(name).ok())?;
+    let fits = |date: &civil::Date| {
+        [("weekday", "%a"), ("month", "%b"), ("day", "%-d"), ("year", "%Y")].iter().all(|(name, form)| {
+            let own = || date.strftime(form).to_string();
+            part(name).is_none_or(|said| said.trim_start_matches('0').eq_ignore_ascii_case(&own()))
+        })
+    };
+    // One that passed a moment ago is not tomorrow's.
+    let lately = now.timestamp() - 10 * MINUTE;
+    let dates = std::iter::successors(Some(zone.to_datetime(lately).date()), |date| date.tomorrow().ok());
+    let times =
+        dates.take(367).filter(fits).flat_map(|date| date.to_datetime(time).to_zoned_datetime(zone.clone()));
+    // The seconds were cut off.
+    times.map(|time| time.timestamp()).find(|&time| time > lately).map(|time| time + MINUTE)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// A Monday.
+    fn now() -> ZonedDateTime {
+        "2027-03-01T12:00+01:00[+01:00]".parse().unwrap()
+    }
+
+    #[test]
+    fn limits_are_told_from_other_errors() {
+        for (error, kind) in [
+            ("You’ve hit your usage limit. Upgrade to Pro", Some(Kind::Spent)),
+            ("You've hit your 5-hour limit · resets 12:14pm (UTC)", Some(Kind::Spent)),
+            ("[API Error: You have exhausted your daily quota on this model.]", Some(Kind::Spent)),
+            (r#"429: {"type":"usage_limit_reached"}"#, Some(Kind::Spent)),
+            ("API Error: Request rejected (429)", Some(Kind::Throttled)),
+            ("exceeded retry limit, last status: 429", Some(Kind::Throttled)),
+            ("429 You exceeded your current quota, please check your plan and billing details", None),
+            ("write: Disk quota exceeded", None),
+            ("SyntaxError at main.js:429:3", None),
+            ("API Error: 400 prompt is over the token limit", None),
+        ] {
+            assert_eq!(of(error, false), kind, "{error}");
+        }
+    }
+
+    #[test]
+    fn resets_are_read_as_the_agents_word_them() {
+        for (error, time) in [
+            ("Claude AI usage limit reached|1803906000", "2027-03-01T13:00:00Z"),
+            (r#"{"resets_at":1803906000,"resets_in_seconds":1}"#, "2027-03-01T13:00:00Z"),
+            ("Please retry in 34.5s.", "2027-03-01T11:00:34.5Z"),
+            ("Try again in ~5 min.", "2027-03-01T11:05:00Z"),
+            ("try again in 2 days 17 hours 14 minutes", "2027-03-04T04:14:00Z"),
+            ("Your quota will reset after 1h2m3s.", "2027-03-01T12:02:03Z"),
+            ("or try again at 3:45 PM.", "2027-03-01T14:46:00Z"),
+            ("or try again at 11:58 AM.", "2027-03-01T10:59:00Z"),
+            ("Try again at Mar 5th, 2027 3:45 PM.", "2027-03-05T14:46:00Z"),
+            ("limit reached ∙ resets 2am", "2027-03-02T01:01:00Z"),
+            ("weekly limit · resets Mon 12:00am", "2027-03-07T23:01:00Z"),
+            ("resets 12:14pm (UTC)", "2027-03-01T12:15:00Z"),
+            ("resets Apr 23 at 4pm (America/Recife)", "2027-04-23T19:01:00Z"),
+        ] {
+            assert_eq!(reset(error, &now()), Some(time.parse().unwrap()), "{error}");
+        }
+        for error in ["try again later.", "resets 13pm", "resets 2am (Nowhere/Known)", "resets Feb 30 at 1am"]
+        {
+            assert_eq!(reset(error, &now()), None, "{error}");
+        }
+    }
+
+    #[test]
+    fn guesses_outlast_a_week_and_then_end() {
+        let start = now().timestamp();
+        let last = (0..MOST_IN_A_ROW).fold(start, |time, count| next_try(None, count, time).unwrap());
+        assert!(last > start + Duration::from_secs(7 * 86_400));
+        assert_eq!(next_try(None, MOST_IN_A_ROW, last), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_written_time_is_read_back(minutes in 0..300 * 1440u32) {
+            let time = now().timestamp() + MINUTE * minutes;
+            let error = now().time_zone().to_datetime(time).strftime("resets %b %-d at %-I:%M%P").to_string();
+            prop_assert_eq!(reset(&error, &now()), Some(time + MINUTE));
+        }
+
+        #[test]
+        fn any_error_gives_a_try_in_the_near_future(
+            error in r"(resets |retry in |resets_at: )([0-9]{1,22}|:|pm|d| |Jan |\PC){0,6}",
+            count in 0..MOST_IN_A_ROW,
+        ) {
+            let time = next_try(reset(&error, &now()), count, now().timestamp()).unwrap();
+            prop_assert!(time > now().timestamp() && time <= now().timestamp() + LONGEST_WAIT);
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! An OpenAI-compatible server as a runner: one chat completion, streamed into the log.
+
+use std::io::{BufRead, BufReader, Read};
+use std::{env, fs};
+
+use jiff::{Timestamp, ZonedDateTime};
+use serde_json::{Value, json};
+use ureq::Body;
+use ureq::http::{Response, Uri};
+
+use super::choice::{Choice, Efforts};
+use super::{End, brief, limit, log, readable};
+use crate::client::caller;
+use crate::config::paths::Paths;
+use crate::config::runners::Token;
+use crate::drivers::Drive;
+use crate::error::{Context, Error, Result};
+use crate::model::amounts::parse_duration;
+use crate::model::report::Answer;
+use crate::model::spec::Prompt;
+use crate::model::task::Outcome;
+use crate::model::text;
+use crate::notify::http;
+
+pub const EFFORTS: Efforts = Efforts::OneOf(&["none", "minimal", "low", "medium", "high", "xhigh", "max"]);
+/// A stream spends some hundred bytes on each token.
+const LARGEST_BODY: u64 = 256 << 20;
+const LARGEST_ERROR: u64 = 64 << 10;
+
+pub fn ask(
+    url: &str,
+    token: Option<&Token>,
+    choice: &Choice,
+    prompt: &Prompt,
+    drive: &mut Drive,
+) -> Result<End> {
+    let token = token.map(|token| secret(token, &drive.brief.paths)).transpose()?;
+    let url = endpoint(url);
+    let mut request = http::agent(&caller::surroundings(), &url, None)?.post(&url);
+    if let Some(token) = &token {
+        request = request.header("Authorization", format!("Bearer {token}"));
+    }
+    let sent = request.content_type("application/json").send(body(choice, prompt).to_string());
+    let reset = sent.as_ref().ok().and_then(retry_after);
+    let mut reply = Reply::default();
+    let fault = match sent {
+        Err(error) => Some(format!("cannot reach {}: {}", host(&url), http::describe(&error))),
+        Ok(response) => reply.read(response, &mut drive.report.answer).err(),
+    };
+    if !reply.text.is_empty() && !reply.text.ends_with('\n') {
+        log("\n");
+    }
+    let Some(mut fault) = fault else {
+        drive.report.answer.result = Some(reply.text.trim().into());
+        let is_cut = reply.finish.as_deref() == Some("length");
+        let detail = is_cut.then(|| "the answer was cut off at the server's token limit".into());
+        return Ok(End::Over(Outcome { detail, ..Outcome::exited(0) }));
+    };
+    if let Some(token) = &token {
+        fault = fault.replace(token, "[token]");
+    }
+    let reason = brief(&readable(&fault), super::LONGEST_REASON);
+    log(&format!("bgctl: {reason}\n"));
+    let reset = reset.or_else(|| limit::reset(&fault, &ZonedDateTime::now()));
+    Ok(match limit::of(&fault, reset.is_some()) {
+        Some(_) => End::Limited { reason, reset },
+        None => End::Over(Outcome::exited(1).because(reason)),
+    })
+}
+
+fn secret(token: &Token, paths: &Paths) -> Result<String> {
+    let text = match token {
+        Token::Given(text) => text.clone(),
+        Token::File(path) => fs::read_to_string(paths.expand(path))
+            .context(format_args!("cannot read the token_file {}", path.display()))?,
+        // Not named, since it may be the token itself, put in the wrong place.
+        Token::Variable(name) => env::var(name)
+            .map_err(|_| Error::failed("the variable that token_env names is not set for this task"))?,
+    };
+    match text.trim_start_matches('\u{feff}').trim() {
+        "" => Err(Error::failed("the runner's token is empty")),
+        token => Ok(token.into()),
+    }
+}
+
+/// People give the host alone, the API's base, or the whole address.
+fn endpoint(url: &str) -> String {
+    let (base, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+    let base = base.trim_end_matches('/').trim_end_matches("/chat/completions");
+    let version = if url.parse::<Uri>().is_ok_and(|url| url.path() == "/") { "/v1" } else { "" };
+    format!("{base}{version}/chat/completions{query}")
+}
+
+/// The rest of an address may hold a token.
+fn host(url: &str) -> String {
+    let url: Uri = url.parse().unwrap_or_default();
+    url.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default().into()
+}
+
+fn body(choice: &Choice, prompt: &Prompt) -> Value {
+    let context = prompt.context.iter().map(|context| json!({"role": "system", "content": context}));
+    let messages: Vec<_> = context.chain([json!({"role": "user", "content": prompt.text})]).collect();
+    let mut body = json!({"messages": messages, "stream": true, "stream_options": {"include_usage": true}});
+    for (key, value) in [("model", &choice.model), ("reasoning_effort", &choice.effort)] {
+        if let Some(value) = value {
+            body[key] = json!(value);
+        }
+    }
+    body
+}
+
+fn retry_after(response: &Response<Body>) -> Option<Timestamp> {
+    let value = response.headers().get("retry-after")?.to_str().ok()?;
+    match parse_duration(value) {
+        Ok(delay) => Timestamp::now().checked_add(delay).ok(),
+        Err(_) => jiff::fmt::rfc2822::parse(value).ok().map(|date| date.timestamp()),
+    }
+}
+
+#[derive(Default)]
+struct Reply {
+    text: String,
+    finish: Option<String>,
+}
+
+impl Reply {
+    fn read(&mut self, response: Response<Body>, answer: &mut Answer) -> Result<(), String> {
+        let (status, body) = (response.status(), response.into_body());
+        let is_stream = body.mime_type() == Some("text/event-stream");
+        let mut body = BufReader::new(body.into_reader().take(LARGEST_BODY));
+        if !status.is_success() {
+            let mut error = Vec::new();
+            let _ = body.take(LARGEST_ERROR).read_to_end(&mut error);
+            return Err(format!("HTTP {status}: {}", String::from_utf8_lossy(&error)));
+        }
+        let stranger = |_| "the server's answer is not a chat completion; check the runner's url".to_owned();
+        if is_stream {
+            for line in body.lines() {
+                let line = line.map_err(|error| format!("the server's answer broke off: {error}"))?;
+                match line.strip_prefix("data:").map(str::trim) {
+                    None | Some("") => {}
+                    Some("[DONE]") => return self.check(true),
+                    Some(data) => {
+                        self.add(&serde_json::from_str(data).map_err(stranger)?, "delta", answer)?
+                    }
+                }
+            }
+            return self.check(self.finish.is_some());
+        }
+        self.add(&serde_json::from_reader(&mut body).map_err(stranger)?, "message", answer)?;
+        self.check(true)
+    }
+
+    fn add(&mut self, piece: &Value, key: &str, answer: &mut Answer) -> Result<(), String> {
+        if !piece["error"].is_null() {
+            return Err(piece.to_string());
+        }
+        let (choice, usage) = (&piece["choices"][0], &piece["usage"]);
+        let words = choice[key]["content"].as_str().or(choice[key]["refusal"].as_str()).unwrap_or_default();
+        log(&text::plain(words.as_bytes()));
+        self.text.push_str(words);
+        let filled = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(String::from);
+        self.finish = filled(&choice["finish_reason"]).or(self.finish.take());
+        answer.model_used = filled(&piece["model"]).or(answer.model_used.take());
+        answer.input_tokens = usage["prompt_tokens"].as_u64().or(answer.input_tokens);
+        answer.output_tokens = usage["completion_tokens"].as_u64().or(answer.output_tokens);
+        answer.cost_usd = usage["cost"].as_f64().or(answer.cost_usd);
+        Ok(())
+    }
+
+    fn check(&self, is_whole: bool) -> Result<(), String> {
+        match self.finish.as_deref() {
+            _ if !is_whole => Err("the server's answer broke off".into()),
+            Some(finish @ ("content_filter" | "error")) => {
+                Err(format!("the server ended its answer: {finish}"))
+            }
+            Some("stop") => Ok(()),
+            _ if self.text.trim().is_empty() => Err("the server gave no answer".into()),
+            _ => Ok(()),
+        }
+    }
+}
