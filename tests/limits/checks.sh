@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# Run by tests/system/limits inside the virtual machine, as an ordinary user. Each limit is set
+# beside the same job without it.
+set -euo pipefail
+exec 2>&1
+PATH=$PWD:$PATH
+
+# expect WHAT TASK JQ_CONDITION
+expect() {
+  local status
+  bgctl wait --timeout 2m "$2" 2>/dev/null || true
+  status=$(bgctl status --json "$2" | jq --arg output "$(bgctl log "$2")" '. + {$output}')
+  if jq -e "def mib: . * 1048576; $3" <<<"$status" >/dev/null; then
+    echo "ok: $1"
+  else
+    echo "FAILED: $1: $3"
+    echo "$status"
+    exit 1
+  fi
+}
+
+hog=(dd if=/dev/zero of=/dev/null bs=96M count=1 iflag=fullblock)
+expect "a task under its memory limit completes, and its peak is kept" \
+  "$(bgctl run --memory 256M -- "${hog[@]}")" \
+  '.backend == "systemd" and .state == "completed" and .memory_peak >= (96 | mib) and .memory_peak < (128 | mib)'
+expect "--memory kills, and the end is reported as oom with the limit" \
+  "$(bgctl run --memory 48M --inbox starved -- "${hog[@]}")" \
+  '.state == "failed" and .reason == "oom" and .signal == 9 and (.detail | contains("48 MiB")) and .memory_peak <= (49 | mib)'
+expect "so is a task that fails because a child of it was killed" \
+  "$(bgctl run --memory 48M -c "${hog[*]} || exit 3")" \
+  '.reason == "oom" and .exit_code == 3'
+bgctl wakes --json --inbox starved | jq -se 'length == 1 and (.[0].text | contains("48 MiB"))' >/dev/null
+echo "ok: the one wake names the limit"
+
+# It uses one second of CPU time, however fast the machine, and prints how many milliseconds that took.
+# shellcheck disable=SC2016
+spin='began=${EPOCHREALTIME/./}; (ulimit -t 1; while :; do :; done) & wait 2>/dev/null
+  echo $(((${EPOCHREALTIME/./} - began) / 1000))'
+expect "CPU time is kept" "$(bgctl run -c "$spin")" '.cpu_seconds >= 0.9 and .cpu_seconds < 5'
+# A slow machine would pass a test of time alone, so the kernel must also say that it held the task back.
+# shellcheck disable=SC2016
+throttled='sed -n "s/^nr_throttled //p" "/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/cpu.stat"'
+expect "--cpus 0.2 makes a second of work take five" \
+  "$(bgctl run --cpus 0.2 -c "$spin; $throttled")" \
+  '.output | split("\n")[-2:] | map(tonumber) | .[0] >= 4000 and .[1] > 0'
+
+forks='
+import os, signal
+children = []
+try:
+    while len(children) < 20:
+        children.append(os.fork() or signal.pause())
+except BlockingIOError:
+    pass
+print(1 + len(children))
+for child in children:
+    os.kill(child, signal.SIGKILL)
+'
+expect "a task has as many processes as it likes" "$(bgctl run -- python3 -Sc "$forks")" '.output == "21"'
+expect "--max-procs 5 allows five, and no more" \
+  "$(bgctl run --max-procs 5 -- python3 -Sc "$forks")" '.state == "completed" and .output == "5"'
+
+systemd-run --user --quiet --unit hog -p MemoryMax=48M -p MemorySwapMax=0 \
+  sh -c "until test -e $HOME/go; do sleep 0.2; done; exec ${hog[*]}"
+watch=$(bgctl watch --unit hog)
+touch ~/go
+expect "a watched unit's end by the OOM killer is reported as oom" "$watch" '.state == "failed" and .reason == "oom"'
