@@ -17,6 +17,7 @@ use crate::keeper::orders::DEFAULT_GRACE;
 use crate::model::TaskRef;
 use crate::model::pattern::Pattern;
 use crate::model::task::Phase;
+use crate::schedule;
 
 const SIDEWAYS: u16 = 20;
 const PROBE_PATIENCE: Duration = Duration::from_secs(1);
@@ -31,8 +32,8 @@ pub const HELP: [(&str, &str); 16] = [
     ("/", "search the log backwards: text, or /regex/flags"),
     ("n N", "the match before, the match after"),
     ("s", "stop the task, or the group's tasks"),
-    ("p", "pause or resume the task or the group"),
-    ("r", "rerun the task, or what failed in the group"),
+    ("p", "pause or resume the task, the group or the schedule"),
+    ("r", "rerun the task or the group's failures; fire the schedule"),
     ("a", "attach to the task; Ctrl-\\ comes back"),
     ("c", "clear the task and its log"),
     ("+ -", "the task's priority, or the group's slots"),
@@ -46,7 +47,7 @@ pub fn hints(app: &App) -> &'static str {
         _ if app.zoomed.is_some() => "Esc back|/ search|n older|N newer|G follow|s stop|a attach|? help",
         Tab::Tasks => "Enter log|/ search|s stop|p pause|r rerun|a attach|f filter|? help",
         Tab::Groups => "Enter tasks|p pause|+- slots|r rerun failed|s stop|? help|q quit",
-        Tab::Schedules => "Enter tasks|? help|q quit",
+        Tab::Schedules => "Enter tasks|p pause|r run now|? help|q quit",
         Tab::Hud => "Enter log|? help|q quit",
     }
 }
@@ -110,9 +111,7 @@ fn command(app: &mut App, key: KeyCode) -> Option<Exit> {
         Right | Char('l') => app.pane.column = app.pane.column.saturating_add(SIDEWAYS),
         _ if app.task().is_some() => return on_task(app, key),
         _ if app.tab == Tab::Groups => on_group(app, key),
-        Enter if app.tab == Tab::Schedules => {
-            app.list(Scope::Schedule(app.board.schedules.get(app.row())?.name.clone()))
-        }
+        _ if app.tab == Tab::Schedules => on_schedule(app, key),
         Enter if app.tab == Tab::Hud => app.zoomed = Some(app.board.hud.get(app.row())?.task),
         _ => {}
     }
@@ -203,7 +202,30 @@ fn on_group(app: &mut App, key: KeyCode) {
         ),
         (Char('r'), _) => {
             let request = Request::Rerun(Selection { states: Phase::UNSUCCESSFUL.into(), ..all });
-            confirm(app, format!("Run again what did not complete in group {name}?"), request, String::new());
+            confirm(
+                app,
+                format!("Run again what did not complete in group {name}?"),
+                request,
+                "nothing to rerun".into(),
+            );
+        }
+        _ => {}
+    }
+}
+
+fn on_schedule(app: &mut App, key: KeyCode) {
+    let Some(selected) = app.board.schedules.get(app.row()) else { return };
+    let (name, paused) = (selected.name.clone(), !selected.paused);
+    match key {
+        Enter => app.list(Scope::Schedule(name)),
+        Char('p') => {
+            let done = format!("{} schedule {name}", verb(paused));
+            ask(app, Request::Schedule(schedule::Request::Pause { name, paused }), done);
+        }
+        Char('r') => {
+            let question = format!("Run schedule {name} now?");
+            let request = Request::Schedule(schedule::Request::Fire(name));
+            confirm(app, question, request, "skipped, since its last run has not ended".into());
         }
         _ => {}
     }
@@ -222,13 +244,14 @@ fn confirm(app: &mut App, question: String, request: Request, done: String) {
     app.prompt = Some(Prompt::Confirm { question, request: Box::new(request), done });
 }
 
+/// `done` is what to say afterwards, unless tasks were made.
 fn ask(app: &App, request: Request, done: String) {
     app.feeds.act(move |client| match request {
-        Request::Rerun(_) => {
+        Request::Rerun(_) | Request::Schedule(schedule::Request::Fire(_)) => {
             let submitted: Submitted = client.call(&request)?;
             caller::anchor_login(&submitted);
             Ok(submitted.notice.unwrap_or_else(|| match submitted.ids[..] {
-                [] => "nothing to rerun".into(),
+                [] => done,
                 [id] => format!("made task {id}"),
                 [first, .., last] => format!("made tasks {first} to {last}"),
             }))

@@ -31,7 +31,9 @@ impl Unit {
         run.args(["--user", "--no-block", "--same-dir", "--unit", &name])
             .args(options)
             .arg(bgctl.path(&name));
-        succeeded(run.args(["-c", &format!("read <gate; {line}")]).output().unwrap());
+        // In a file, since a reload of systemd 252 mangles a line with `;` in it.
+        fs::write(bgctl.path("script"), format!("read <gate; {line}")).unwrap();
+        succeeded(run.arg("script").output().unwrap());
         Self { bgctl, name, _turn }
     }
 
