@@ -54,6 +54,8 @@ fn run(arguments: &[OsString]) -> Result<ExitCode> {
         (Some("launch"), [state, config, home]) => {
             detached(launch::launch(Paths { state: state.into(), config: config.into(), home: home.into() }))
         }
+        (Some("boot"), [state]) => detached(schedules::summons::boot(state.as_ref())),
+        (Some("tick"), [state, name]) => detached(schedules::summons::tick(state.as_ref(), name)),
         (Some("--version"), []) => {
             println!("bgctld {}", crate::VERSION);
             Ok(())
