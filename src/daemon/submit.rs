@@ -134,8 +134,12 @@ impl Core {
             options
                 .after
                 .retain(|dependency| matches!(dependency.task, TaskRef::Id(other) if ids.contains(&other)));
+            let job = match task.job {
+                Job::Watch(target) => Job::Watch(drivers::watch::target::renewed(target)?),
+                other => other,
+            };
             let mut submission =
-                Submission { jobs: vec![task.job], options, surroundings: self.store.surroundings(id)? };
+                Submission { jobs: vec![job], options, surroundings: self.store.surroundings(id)? };
             self.check(&mut submission, own_inbox)?;
             submissions.push((id, submission));
         }
