@@ -73,8 +73,7 @@ def scratch(programs: Path | None = None) -> Iterator[Instance]:
     try:
         yield instance
     finally:
-        for group in instance.json("group", "list"):
-            instance.call("stop", "--grace", "0", "--group", group["name"], check=False)
+        instance.call("stop", "--grace", "0", "--all", check=False)
         instance.call("daemon", "stop")
         shutil.rmtree(folder)
 

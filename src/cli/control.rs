@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::time::Duration;
 
 use super::output;
-use crate::client::wire::{Ends, Request, Selection};
+use crate::client::wire::{Ends, Request, Selection, Setting};
 use crate::client::{Client, inbox};
 use crate::error::{Error, Result};
 use crate::keeper::bytes::Bytes;
@@ -26,7 +26,7 @@ Examples:
   bgctl stop --group gpu --grace 1m"
 )]
 pub struct StopArgs {
-    #[arg(value_name = "TASK", required_unless_present_any = ["group", "inbox"])]
+    #[arg(value_name = "TASK", required_unless_present_any = ["group", "inbox", "all"])]
     tasks: Vec<TaskRef>,
     /// Every task of this group, queued ones too
     #[arg(long, short, conflicts_with = "tasks")]
@@ -34,6 +34,9 @@ pub struct StopArgs {
     /// Every task of this inbox
     #[arg(long, conflicts_with = "tasks")]
     inbox: Option<Inbox>,
+    /// Every task, of every inbox
+    #[arg(long, conflicts_with_all = ["tasks", "group", "inbox"])]
+    all: bool,
     /// How long to wait before SIGKILL
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_duration)]
     grace: Duration,
@@ -47,12 +50,11 @@ pub struct Tasks {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  bgctl set 12 --priority 10")]
+#[command(after_help = "Examples:\n  bgctl set 12 --priority 10\n  bgctl set last --first")]
 pub struct SetArgs {
     task: TaskRef,
-    /// Higher goes first
-    #[arg(long, short, value_name = "N", allow_negative_numbers = true)]
-    priority: i32,
+    #[command(flatten)]
+    setting: Setting,
 }
 
 #[derive(clap::Args)]
@@ -73,7 +75,7 @@ pub struct SendArgs {
     eof: bool,
 }
 
-pub fn stop(StopArgs { tasks, group, inbox, grace }: StopArgs, json: bool) -> Result<()> {
+pub fn stop(StopArgs { tasks, group, inbox, grace, all: _ }: StopArgs, json: bool) -> Result<()> {
     let (mut client, shows_ends) = (Client::from_env()?, inbox::of_caller()?.is_agent);
     let ends = client.call(&Request::Stop {
         tasks: Selection { tasks, group, inbox, ..Selection::default() },
@@ -104,8 +106,8 @@ pub fn pause(Tasks { tasks }: Tasks, paused: bool) -> Result<()> {
     Client::from_env()?.call(&Request::Pause { tasks, paused })
 }
 
-pub fn set(SetArgs { task, priority }: SetArgs) -> Result<()> {
-    Client::from_env()?.call(&Request::SetPriority { task, priority })
+pub fn set(SetArgs { task, setting }: SetArgs) -> Result<()> {
+    Client::from_env()?.call(&Request::Set { task, setting })
 }
 
 pub fn send(SendArgs { task, text, raw, eof }: SendArgs) -> Result<()> {

@@ -38,7 +38,7 @@ const EXAMPLES: &str = "Examples:
   bgctl run -c 'make && make test'   a line for the shell
   bgctl wakes --wait                 be told, once, when a task ends
 
-A TASK is an id, a name or pid:N. More: bgctl COMMAND --help, man bgctl";
+A TASK is an id, a name, pid:N or last. More: bgctl COMMAND --help, man bgctl";
 
 /// Run commands and prompts in the background, and be told exactly once when they end
 #[derive(Parser)]
@@ -78,7 +78,7 @@ enum Command {
     Pause(control::Tasks),
     /// Let paused tasks go on
     Resume(control::Tasks),
-    /// Change a queued task's priority
+    /// Change a queued task's priority or group
     Set(control::SetArgs),
     /// Write a line to a task that was started with --stdin or --tty
     Send(control::SendArgs),

@@ -5,7 +5,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{OsStringValueParser, TypedValueParser};
 use jiff::{Timestamp, ZonedDateTime};
 
 use super::output;
@@ -33,8 +32,8 @@ pub struct TaskOptions {
     #[arg(long, value_name = "DIR")]
     pub cwd: Option<PathBuf>,
     /// Set a variable, on top of the current environment
-    #[arg(long, short, value_name = "K=V", value_parser = OsStringValueParser::new().try_map(variable))]
-    pub env: Vec<(Bytes, Bytes)>,
+    #[arg(long, short, value_name = "K=V")]
+    pub env: Vec<OsString>,
     /// End it after running this long; 0 is no limit
     #[arg(long, short, value_name = "DURATION", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
@@ -138,12 +137,13 @@ pub struct TaskOptions {
     pub on: Option<String>,
 }
 
-fn variable(assignment: OsString) -> Result<(Bytes, Bytes), &'static str> {
+/// Not left to clap, whose message would quote what may be a secret.
+fn variable(assignment: OsString) -> Result<(Bytes, Bytes)> {
     match assignment.as_bytes().iter().position(|&byte| byte == b'=') {
         Some(at @ 1..) => {
             Ok((Bytes(assignment.as_bytes()[..at].into()), Bytes(assignment.as_bytes()[at + 1..].into())))
         }
-        _ => Err("write it as NAME=value"),
+        _ => Err(Error::usage("--env is written NAME=value")),
     }
 }
 
@@ -171,8 +171,9 @@ impl TaskOptions {
             None => caller::folder(self.cwd.as_deref())?,
         };
         let mut surroundings = caller::surroundings();
-        let env_names = self.env.iter().map(|(name, _)| name.clone()).collect();
-        surroundings.env.extend(self.env);
+        let env = self.env.into_iter().map(variable).collect::<Result<Vec<_>>>()?;
+        let env_names = env.iter().map(|(name, _)| name.clone()).collect();
+        surroundings.env.extend(env);
         let dependencies =
             |tasks: Vec<TaskRef>, any_end| tasks.into_iter().map(move |task| Dependency { task, any_end });
         let options = Options {

@@ -11,6 +11,7 @@ use crate::error::{Error, Kind, Result};
 use crate::model::TaskRef;
 use crate::model::amounts::{parse_duration, short_duration};
 use crate::model::pattern::Pattern;
+use crate::model::task::Phase;
 use crate::model::view::{GroupView, TaskView};
 
 #[derive(clap::Args)]
@@ -24,11 +25,14 @@ Examples:
   bgctl wait --group gpu"
 )]
 pub struct Args {
-    #[arg(value_name = "TASK", required_unless_present = "group")]
+    #[arg(value_name = "TASK", required_unless_present_any = ["group", "all"])]
     tasks: Vec<TaskRef>,
     /// Until this group is empty; a task that was neither cleared nor rerun decides the status
     #[arg(long, short, conflicts_with = "tasks")]
     group: Option<String>,
+    /// Every task that is unfinished now
+    #[arg(long, short, conflicts_with_all = ["tasks", "group"])]
+    all: bool,
     /// Until the first of them has ended
     #[arg(long)]
     any: bool,
@@ -43,7 +47,8 @@ pub struct Args {
 pub fn run(args: Args, json: bool) -> Result<u8> {
     let mut client = Client::from_env()?;
     let deadline = args.timeout.filter(|timeout| !timeout.is_zero()).map(|timeout| Instant::now() + timeout);
-    let selection = Selection { tasks: args.tasks, group: args.group, ..Selection::default() };
+    let states = if args.tasks.is_empty() { Phase::UNFINISHED.into() } else { Vec::new() };
+    let selection = Selection { tasks: args.tasks, group: args.group, states, ..Selection::default() };
     if let Some(pattern) = &args.pattern {
         return wait_for_match(&mut client, selection, pattern, args.any, deadline, json);
     }
@@ -63,15 +68,12 @@ pub fn run(args: Args, json: bool) -> Result<u8> {
 /// Each task is followed by a thread of its own.
 fn wait_for_match(
     client: &mut Client,
-    mut selection: Selection,
+    selection: Selection,
     pattern: &Pattern,
     any: bool,
     deadline: Option<Instant>,
     json: bool,
 ) -> Result<u8> {
-    if selection.group.is_some() {
-        selection.states = crate::model::task::Phase::UNFINISHED.into();
-    }
     let ids: Vec<_> = client.call(&Request::Find(selection))?;
     let (sender, results) = std::sync::mpsc::channel();
     let (paths, inbox) = (client.paths.clone(), client.inbox.clone());

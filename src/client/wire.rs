@@ -75,6 +75,10 @@ pub enum Request {
         paused: bool,
     },
     /// `()`
+    Set {
+        task: TaskRef,
+        setting: Setting,
+    },
     SetPriority {
         task: TaskRef,
         priority: i32,
@@ -150,6 +154,21 @@ pub struct Submitted {
     pub notice: Option<String>,
     /// The user manager ends at logout unless a process stays in this login.
     pub wants_anchor: bool,
+}
+
+// Changes to a task's place in the queue.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[group(required = true)]
+pub struct Setting {
+    /// Higher goes first
+    #[arg(long, short, value_name = "N", allow_negative_numbers = true)]
+    pub priority: Option<i32>,
+    /// Give it a priority above all that wait in its group
+    #[arg(long, conflicts_with = "priority")]
+    pub first: bool,
+    /// Move it to this group; in "default" it starts at once
+    #[arg(long, short)]
+    pub group: Option<String>,
 }
 
 /// The tasks that meet every condition given.

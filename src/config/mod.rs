@@ -42,6 +42,7 @@ pub struct Settings {
 pub struct Commands {
     pub post_to: Option<channels::PostTo>,
     pub gentle: bool,
+    pub group: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]

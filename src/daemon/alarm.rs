@@ -21,13 +21,14 @@ pub async fn sleep_until(time: Option<Timestamp>) -> io::Result<()> {
         TimerfdTimerFlags::ABSTIME,
         &Itimerspec { it_interval: Timespec::default(), it_value },
     )?;
-    readable(timer).await
+    readable(timer).await.map(drop)
 }
 
 /// A pidfd is readable once its process has ended.
-pub async fn readable(descriptor: OwnedFd) -> io::Result<()> {
+pub async fn readable(descriptor: OwnedFd) -> io::Result<OwnedFd> {
     #[allow(unsafe_code)]
     // SAFETY: an OwnedFd stays open, and the same, for as long as the AsyncFd owns it.
     let registered = unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) }?;
-    registered.readable().await.map(drop)
+    drop(registered.readable().await?);
+    Ok(registered.into_inner())
 }

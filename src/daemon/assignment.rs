@@ -27,6 +27,7 @@ impl Core {
         }
         while self.keepers.starting < MOST_STARTING
             && let Some((id, slots)) = self.queue.next()
+            && self.keepers.has_room()
         {
             let task = self.task(id)?;
             let shape = self.shape_of(&task);

@@ -182,8 +182,17 @@ async fn route(daemon: &Daemon, caller: &Caller, request: Request) -> Result<Rep
             control::stop(daemon, caller, &tasks, grace, shows_ends).await.map(reply)
         }
         Request::Pause { tasks, paused } => control::pause(daemon, caller, tasks, paused).await.map(reply),
-        Request::SetPriority { task, priority } => {
-            daemon.with(|core| core.set_priority(&task, &caller.inbox, priority)).map(reply)
+        Request::SetPriority { task, priority } => daemon
+            .with(|core| {
+                core.set(
+                    &task,
+                    &caller.inbox,
+                    crate::client::wire::Setting { priority: Some(priority), ..Default::default() },
+                )
+            })
+            .map(reply),
+        Request::Set { task, setting } => {
+            daemon.with(|core| core.set(&task, &caller.inbox, setting)).map(reply)
         }
         Request::Send { task, bytes, close } => {
             control::send(daemon, caller, &task, bytes, close).await.map(reply)

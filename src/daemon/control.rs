@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::connection::Caller;
 use super::{Core, Daemon, Topic};
-use crate::client::wire::{Ends, GroupChange, PAGE, Selection};
+use crate::client::wire::{Ends, GroupChange, PAGE, Selection, Setting};
 use crate::drivers::read_report;
 use crate::error::{Error, Result};
 use crate::keeper::bytes::Bytes;
@@ -30,10 +30,7 @@ pub async fn wait(
     let ids = daemon.with(|core| match whole_group {
         // Only `--any` and an agent need to know beforehand which tasks these are.
         Some(_) if !any && !shows_ends => core.filter(selection).map(|_| Vec::new()),
-        Some(_) => {
-            core.select(&Selection { states: Phase::UNFINISHED.into(), ..selection.clone() }, &caller.inbox)
-        }
-        None => core.select(selection, &caller.inbox),
+        _ => core.select(selection, &caller.inbox),
     })?;
     let _showing = daemon.with(|core| Ok(shows_ends.then(|| core.begin_showing(caller, &ids))))?;
     let ended = match whole_group {
@@ -229,17 +226,24 @@ impl Core {
         Ok(ends)
     }
 
-    pub fn set_priority(&mut self, reference: &TaskRef, own_inbox: &Inbox, priority: i32) -> Result<()> {
+    pub fn set(&mut self, reference: &TaskRef, own_inbox: &Inbox, setting: Setting) -> Result<()> {
         let mut task = self.task(self.resolve(reference, own_inbox)?)?;
+        let (id, earlier_group) = (task.id, task.options.group().to_owned());
         if task.life.end().is_some() {
             return Err(Error::failed(format!(
-                "task {} has ended, so its priority no longer counts",
-                task.id
+                "task {id} has ended, so its place in the queue no longer counts"
             )));
+        } else if task.options.host.is_some() || (setting.group.is_some() && task.life.place().is_some()) {
+            return Err(Error::failed(format!("task {id} has left this machine's queue")));
         }
-        Rc::make_mut(&mut task.options).priority = priority;
+        let options = Rc::make_mut(&mut task.options);
+        options.group = setting.group.or(options.group.take());
+        let group = self.group(options.group())?;
+        let first = setting.first.then(|| group.top_priority().saturating_add(1));
+        options.priority = first.or(setting.priority).unwrap_or(options.priority);
         self.store.save_options(&task)?;
         self.reschedule(&task, Timestamp::now());
+        self.touch(&Topic::Group(earlier_group));
         Ok(())
     }
 

@@ -52,6 +52,7 @@ pub struct Agenda {
     waiters: Vec<oneshot::Sender<Result<()>>>,
     effects: Vec<Effect>,
     is_urgent: bool,
+    lazy_deadline: Option<Instant>,
     /// Something may be startable.
     pub should_dispatch: bool,
     committer: Rc<Notify>,
@@ -118,8 +119,17 @@ impl Core {
         }
     }
 
-    fn has_work(&self) -> bool {
-        self.store.has_uncommitted() || self.agenda.should_dispatch || !self.agenda.effects.is_empty()
+    /// Wakes the committer if it has anything to do that it does not know of.
+    fn remind_committer(&mut self) {
+        let agenda = &mut self.agenda;
+        let is_news =
+            agenda.lazy_deadline.is_none() && (self.store.has_uncommitted() || !agenda.effects.is_empty());
+        if is_news {
+            agenda.lazy_deadline = Some(Instant::now() + LAZY_COMMIT);
+        }
+        if is_news || agenda.is_urgent || agenda.should_dispatch {
+            agenda.committer.notify_one();
+        }
     }
 
     /// After a failure memory and the database may disagree, so nothing more is committed.
@@ -142,9 +152,7 @@ impl Daemon {
         {
             core.end(Ending::Failure(error.clone()));
         }
-        if core.has_work() {
-            core.agenda.committer.notify_one();
-        }
+        core.remind_committer();
         outcome
     }
 
@@ -187,27 +195,21 @@ impl Daemon {
 
     pub async fn commit_forever(self) -> Result<()> {
         let signal = self.0.borrow().agenda.committer.clone();
-        let mut lazy_deadline = None;
         loop {
-            let is_due = match lazy_deadline {
-                Some(deadline) => {
-                    timeout_at(deadline, signal.notified()).await.is_err() || Instant::now() >= deadline
-                }
-                None => {
-                    signal.notified().await;
-                    false
-                }
-            };
+            let lazy_deadline = self.0.borrow().agenda.lazy_deadline;
+            match lazy_deadline {
+                Some(deadline) => drop(timeout_at(deadline, signal.notified()).await),
+                None => signal.notified().await,
+            }
             // Whoever was woken by a change, or has a request waiting, joins this commit.
             yield_now().await;
             if let Err(error) = self.with(Core::dispatch) {
                 tracing::error!("{error}");
             }
-            if is_due || self.0.borrow().agenda.is_urgent {
+            if self.0.borrow().agenda.is_urgent
+                || lazy_deadline.is_some_and(|deadline| deadline <= Instant::now())
+            {
                 self.commit_now();
-                lazy_deadline = None;
-            } else if self.0.borrow().has_work() {
-                lazy_deadline.get_or_insert_with(|| Instant::now() + LAZY_COMMIT);
             }
         }
     }
@@ -215,7 +217,7 @@ impl Daemon {
     fn commit_now(&self) {
         let outcome = self.with(Core::commit);
         let agenda = |core: &mut Core| {
-            core.agenda.is_urgent = false;
+            (core.agenda.is_urgent, core.agenda.lazy_deadline) = (false, None);
             (std::mem::take(&mut core.agenda.waiters), std::mem::take(&mut core.agenda.effects))
         };
         let (waiters, effects) = agenda(&mut self.0.borrow_mut());

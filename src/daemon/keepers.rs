@@ -83,6 +83,12 @@ impl Keepers {
         self.by_task.keys().copied()
     }
 
+    /// A daemon without descriptors could not see its tasks end, so some are left for clients and logs.
+    pub fn has_room(&self) -> bool {
+        let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+        limit.is_none_or(|limit| 3 * self.all.len() as u64 + 64 < limit)
+    }
+
     pub fn any_has_a_task(&self) -> bool {
         !self.by_task.is_empty()
     }
@@ -219,7 +225,7 @@ impl Core {
         self.keepers.all.entry(name.to_owned()).or_default().pid = Some(pid.as_raw_pid());
         let (name, watched) = (name.to_owned(), pidfd.try_clone()?);
         self.spawn(async move |daemon| {
-            alarm::readable(watched.try_clone()?).await?;
+            let watched = alarm::readable(watched).await?;
             // It is this process's child if the daemon was upgraded in place.
             let options = rustix::process::WaitIdOptions::EXITED | rustix::process::WaitIdOptions::NOHANG;
             let is_adopted =
@@ -247,6 +253,7 @@ impl Core {
         let Some(keeper) = self.keepers.get(name) else { return Ok(()) };
         let (task, is_gone, shape) = (keeper.duty.take().map(|duty| duty.task), keeper.is_gone, keeper.shape);
         if is_gone {
+            self.agenda.should_dispatch |= !self.keepers.has_room();
             self.keepers.all.remove(name);
             let name = name.to_owned();
             self.after_lazy_commit(move |_| {

@@ -20,6 +20,8 @@ use crate::model::wake::EventEntry;
 use crate::model::{Inbox, TaskId, TaskRef};
 use crate::store::tasks::Filter;
 
+/// The newest task of the caller's inbox, unless a task has this name.
+const LAST: &str = "last";
 const QUEUED_SHOWN: usize = 10;
 const FINISHED_SHOWN: u32 = 20;
 const EVENTS_SHOWN: u64 = 100;
@@ -50,9 +52,28 @@ impl Core {
                         return Ok(newest);
                     }
                 }
+                if name == LAST
+                    && let Some(newest) = self.newest_of(own_inbox)?
+                {
+                    return Ok(newest);
+                }
                 Err(Error::failed(format!("there is no task named '{name}'; see bgctl list --all")))
             }
         }
+    }
+
+    /// State by state, which is the order of the index.
+    fn newest_of(&self, inbox: &Inbox) -> Result<Option<TaskId>> {
+        let newest = |state: &Phase| {
+            self.store.find_newest(Filter {
+                states: std::slice::from_ref(state),
+                inbox: Some(inbox),
+                ..Filter::default()
+            })
+        };
+        <Phase as clap::ValueEnum>::value_variants()
+            .iter()
+            .try_fold(None, |found, state| Ok(newest(state)?.max(found)))
     }
 
     /// The task that has this process now, or else a recent one that had it as its command.

@@ -31,9 +31,13 @@ pub enum Ending {
 pub async fn serve() -> Result<()> {
     let instance = Instance::read()?;
     let Some(_lock) = take_lock().await? else { return Ok(()) };
-    // A socket and a pidfd for each keeper.
-    let files = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files });
+    // Each keeper takes descriptors, and the first client's `ulimit` was not meant for the daemon.
+    for resource in
+        [Resource::Nofile, Resource::Fsize, Resource::Cpu, Resource::As, Resource::Data, Resource::Nproc]
+    {
+        let maximum = getrlimit(resource).maximum;
+        let _ = setrlimit(resource, Rlimit { current: maximum, maximum });
+    }
     let mut terminate = signal(SignalKind::terminate())?;
     let listener = listen().context("cannot listen in the state folder")?;
     journal::start();

@@ -44,6 +44,11 @@ impl Core {
         }
         let options = &mut submission.options;
         check_options(options)?;
+        if let Some(Job::Program(_) | Job::Line(_)) = submission.jobs.first() {
+            options.gentle |= settings.commands.gentle;
+            options.group =
+                options.group.take().or(settings.commands.group.clone().filter(|_| !options.is_away()));
+        }
         for dependency in &mut options.after {
             dependency.task = TaskRef::Id(self.resolve(&dependency.task, own_inbox)?);
         }
@@ -63,7 +68,6 @@ impl Core {
             self.backends.check(options.backend, &options.limits)?;
         }
         if let Some(job) = submission.jobs.first() {
-            options.gentle |= settings.commands.gentle && matches!(job, Job::Program(_) | Job::Line(_));
             notifier::check(&settings, job, &mut options.post)?;
         }
         // An earlier task may be about to make the folder, or to build the program.

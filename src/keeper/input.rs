@@ -14,6 +14,7 @@ pub struct Input {
     is_terminal: bool,
     unwritten: VecDeque<u8>,
     is_closing: bool,
+    is_mid_line: bool,
     keys: VecDeque<String>,
 }
 
@@ -35,8 +36,11 @@ impl Input {
         self.keys.truncate(KEYS_REMEMBERED);
         self.keys.push_front(key.to_owned());
         self.unwritten.extend(bytes);
+        self.is_mid_line = bytes.last().map_or(self.is_mid_line, |last| !b"\r\n\x04".contains(last));
         if close && self.is_terminal {
-            self.unwritten.push_back(END_OF_TRANSMISSION);
+            // In the middle of a line, the first one only hands that line over.
+            let count = 1 + usize::from(std::mem::take(&mut self.is_mid_line));
+            self.unwritten.extend(std::iter::repeat_n(END_OF_TRANSMISSION, count));
         } else {
             self.is_closing = close;
         }

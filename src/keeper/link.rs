@@ -58,6 +58,7 @@ impl Link {
 
     pub fn receive(&mut self) {
         let Some(socket) = &mut self.socket else { return };
+        self.received.reserve(4096);
         match socket.read_to_end(&mut self.received) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             _ => self.socket = None,

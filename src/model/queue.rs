@@ -242,6 +242,11 @@ impl Queue {
 }
 
 impl Group {
+    /// Of the tasks that wait for their turn.
+    pub fn top_priority(&self) -> i32 {
+        self.ready.first().map_or(0, |(Reverse(priority), _)| *priority)
+    }
+
     /// A task that is heavier than a group whose slots were lowered runs alone.
     fn admits(&self, weight: u32) -> bool {
         let fits = |slots| self.running == 0 || self.weight_running + u64::from(weight) <= u64::from(slots);

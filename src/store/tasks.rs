@@ -136,8 +136,9 @@ impl Store {
     }
 
     pub fn save_options(&self, task: &Task) -> Result<()> {
-        let sql = "UPDATE tasks SET options = ?, inbox = ? WHERE id = ?";
-        self.execute(sql, (to_json(&*task.options), &task.options.inbox.0, task.id)).map(drop)
+        let sql = "UPDATE tasks SET options = ?, inbox = ?, group_name = ? WHERE id = ?";
+        self.execute(sql, (to_json(&*task.options), &task.options.inbox.0, task.options.group(), task.id))
+            .map(drop)
     }
 
     pub fn mark_rerun(&self, task: TaskId) -> Result<()> {

@@ -191,11 +191,7 @@ impl Drop for Instance {
         let backend = serde_json::from_slice::<Value>(&quietly(&["daemon", "status", "--json"]))
             .unwrap_or_default()["backend"]
             .clone();
-        let groups =
-            serde_json::from_slice::<Vec<Value>>(&quietly(&["group", "list", "--json"])).unwrap_or_default();
-        for group in groups.iter().filter_map(|group| group["name"].as_str()) {
-            quietly(&["stop", "--grace", "0", "--group", group]);
-        }
+        quietly(&["stop", "--grace", "0", "--all"]);
         quietly(&["daemon", "stop"]);
         if on_systemd() && !backend.is_null() && !std::thread::panicking() {
             assert_eq!(backend, "systemd", "this run is to test transient units");

@@ -145,3 +145,27 @@ fn waiting_for_a_group_draws_progress_on_a_terminal() {
     bg.ok(&["stop", "2"]);
     assert_eq!(bg.wait(&waiter), 143);
 }
+
+#[test]
+fn a_queued_task_can_be_put_first_or_moved() {
+    let bg = Instance::with_settings("[commands]\ngroup = \"queue\"\n");
+    bg.ok(&["group", "pause", "queue"]);
+    for (word, priority) in [("c", "7"), ("b", "0"), ("a", "0")] {
+        bg.run(&["--priority", priority, "-c", &format!("printf {word} >>order")]);
+    }
+    bg.ok(&["set", "2", "--first"]);
+    bg.ok(&["set", "last", "--group", "default"]);
+    assert_eq!(bg.wait("3"), 0);
+    bg.ok(&["group", "resume", "queue"]);
+    bg.ok(&["wait", "--all"]);
+    assert_eq!(fs::read_to_string(bg.path("order")).unwrap(), "abc");
+}
+
+#[test]
+fn tasks_wait_rather_than_use_up_the_daemons_descriptors() {
+    let bg = Instance::new();
+    let script =
+        "ulimit -n 100; yes 'sleep 0.2' | head -n 60 | bgctl run --batch; bgctl wait --group default";
+    succeeded(finish(piped(bg.program("bash").args(["-c", script]))));
+    assert_eq!(bg.json(&["list", "--state", "completed"]).as_array().unwrap().len(), 60);
+}

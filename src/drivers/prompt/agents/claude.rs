@@ -40,7 +40,8 @@ fn read(line: &Value) -> Vec<Event> {
             _ => None,
         })),
         // It goes on with paid usage, or waiting would not help.
-        "rate_limit_event" if limit["isUsingOverage"] == true || limit["errorCode"] == "credits_required" => {}
+        "rate_limit_event" if limit["isUsingOverage"] == true || limit["errorCode"] == "credits_required" => {
+        }
         "rate_limit_event" if limit["status"] == "rejected" => {
             let reset = limit["resetsAt"].as_i64().and_then(|seconds| Timestamp::from_second(seconds).ok());
             events.extend(reset.map(Event::Reset));
