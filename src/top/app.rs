@@ -78,6 +78,8 @@ pub struct App {
     pub tasks: HashMap<TaskId, TaskView>,
     pub tab: Tab,
     cursors: [Cursor; Tab::ALL.len()],
+    /// Until a key is pressed the cursor keeps to the first row, where what runs is.
+    pub has_picked: bool,
     /// The task whose log fills the screen.
     pub zoomed: Option<TaskId>,
     pub pane: LogPane,
@@ -102,6 +104,7 @@ impl App {
             board,
             tab: Tab::Tasks,
             cursors: Default::default(),
+            has_picked: false,
             zoomed: None,
             pane: LogPane::default(),
             pattern: None,
@@ -153,7 +156,17 @@ impl App {
     pub fn hear(&mut self, message: Message) {
         match message {
             Message::Board(board) if board.scope == *self.scope() => self.replace_board(*board),
-            Message::Page(tasks) => self.tasks.extend(by_id(tasks)),
+            Message::ScopeGone(error) => {
+                self.board_feed = (Scope::Overview, self.feeds.board(Scope::Overview));
+                self.said = Some(Err(error));
+            }
+            Message::Page { asked, tasks } => {
+                let tasks = by_id(tasks);
+                if let Some(id) = self.zoomed.take_if(|id| asked.contains(id) && !tasks.contains_key(id)) {
+                    self.said.get_or_insert(Err(Error::failed(format!("task {id} has been cleared"))));
+                }
+                self.tasks.extend(tasks);
+            }
             Message::Found(task, line) if self.task().is_some_and(|shown| shown.id == task) => {
                 self.said = match line.zip(self.log()) {
                     Some((line, log)) => {
@@ -169,7 +182,7 @@ impl App {
 
     fn replace_board(&mut self, mut new: Board) {
         let ([tasks, groups, schedules, hud], old) = (&mut self.cursors, &self.board);
-        if new.scope != old.scope {
+        if new.scope != old.scope || !self.has_picked {
             tasks.row = 0;
         } else {
             tasks.carry(&old.ids, &new.ids, |id| *id);

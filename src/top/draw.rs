@@ -39,10 +39,10 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
     if app.zoomed.is_none() {
         draw_list(frame, list, app);
     }
-    match (app.task().cloned(), app.zoomed, app.board.hud.get(app.row())) {
-        (Some(task), ..) => draw_task(frame, detail, app, &task),
-        (None, Some(id), _) => frame.render_widget(rule(format!("Task {id}")), detail),
-        (None, None, Some(entry)) if app.tab == Tab::Hud => {
+    match (app.task().cloned(), app.board.hud.get(app.row())) {
+        (Some(task), _) => draw_task(frame, detail, app, &task),
+
+        (None, Some(entry)) if app.tab == Tab::Hud => {
             let body = text::plain(text::first_chars(&entry.body, detail.area() as usize).as_bytes());
             let body = Paragraph::new(body.replace('\t', "    ")).wrap(Wrap { trim: false });
             frame.render_widget(body.block(rule(&entry.title)), detail);
@@ -91,7 +91,7 @@ fn draw_list(frame: &mut Frame, area: Rect, app: &mut App) {
         Tab::Schedules => ("Schedules".into(), "No schedules. Make one with: bgctl schedule add"),
         Tab::Hud => ("HUD".into(), "Nothing has been posted."),
     };
-    let more = (app.tab == Tab::Tasks && board.more > 0).then(|| format!("; f lists {} more", board.more));
+    let more = (app.tab == Tab::Tasks && board.more > 0).then(|| format!(", and {} not listed", board.more));
     app.cursor().height = area.height.saturating_sub(2).into();
     let in_sight = app.cursor().in_sight(count);
     if count == 0 {

@@ -60,11 +60,10 @@ impl Feeds {
             let fetch =
                 |client: &mut Client| Ok(Message::Board(Box::new(Board::fetch(client, scope.clone())?)));
             if let Err(error) = at_each_revision(client, outlet, fetch) {
-                // A group or a schedule may be removed while it is shown.
                 outlet.send(if scope == Scope::Overview {
                     Message::Failed(error)
                 } else {
-                    Message::Said(Err(error))
+                    Message::ScopeGone(error)
                 });
             }
         })
@@ -72,10 +71,10 @@ impl Feeds {
 
     /// The board's feed tells of a daemon that fails.
     pub fn page(&self, ids: Vec<TaskId>) -> Feed {
-        let request = Request::Show(ids);
-        self.start(move |client, outlet| {
-            _ = at_each_revision(client, outlet, |client| client.call(&request).map(Message::Page))
-        })
+        let fetch = move |client: &mut Client| {
+            Ok(Message::Page { tasks: client.call(&Request::Show(ids.clone()))?, asked: ids.clone() })
+        };
+        self.start(move |client, outlet| _ = at_each_revision(client, outlet, fetch))
     }
 
     /// Ends with the task, or when that is cleared.

@@ -44,8 +44,8 @@ pub const HELP: [(&str, &str); 16] = [
 /// The keys that the last line has room for.
 pub fn hints(app: &App) -> &'static str {
     match app.tab {
-        _ if app.zoomed.is_some() => "Esc back|/ search|n older|N newer|G follow|s stop|a attach|? help",
-        Tab::Tasks => "Enter log|/ search|s stop|p pause|r rerun|a attach|f filter|? help",
+        _ if app.zoomed.is_some() => "Esc back|/ find|n older|N newer|G follow|s stop|a attach|? help",
+        Tab::Tasks => "Enter log|/ find|s stop|p pause|r rerun|a attach|f filter|? help|q quit",
         Tab::Groups => "Enter tasks|p pause|+- slots|r rerun failed|s stop|? help|q quit",
         Tab::Schedules => "Enter tasks|p pause|r run now|? help|q quit",
         Tab::Hud => "Enter log|? help|q quit",
@@ -53,7 +53,7 @@ pub fn hints(app: &App) -> &'static str {
 }
 
 pub fn press(app: &mut App, key: KeyEvent) -> Option<Exit> {
-    app.said = None;
+    (app.said, app.has_picked) = (None, true);
     match (key.code, key.modifiers - KeyModifiers::SHIFT, app.prompt.take()) {
         (Char('c'), KeyModifiers::CONTROL, None) => return Some(Exit::Quit),
         (Char('z'), KeyModifiers::CONTROL, _) => return Some(Exit::Suspend),

@@ -38,8 +38,13 @@ enum Message {
         _pending: Sender<()>,
     },
     Board(Box<Board>),
-    /// Rows of a long list.
-    Page(Vec<TaskView>),
+    /// The group or the schedule that was listed has been removed.
+    ScopeGone(Error),
+    /// Rows of a long list, without those of `asked` that have been cleared.
+    Page {
+        asked: Vec<TaskId>,
+        tasks: Vec<TaskView>,
+    },
     LogGrew,
     /// The end of the line that a search found in this task's log.
     Found(TaskId, Option<u64>),

@@ -94,6 +94,37 @@ fn a_long_queue_is_browsed_and_steered_from_its_group() {
 }
 
 #[test]
+fn what_is_removed_while_shown_is_left() {
+    let bgctl = Instance::new();
+    bgctl.ok(&["group", "set", "gpu", "--slots", "1"]);
+    let id = bgctl.shell("echo done");
+    bgctl.wait(&id);
+    let mut top = Terminal::open(&bgctl, &["top", "--group", "gpu"]);
+    top.await_line(&["Group gpu"]);
+    bgctl.ok(&["group", "remove", "gpu"]);
+    top.await_line(&["Task 1", "completed"]);
+    top.press("\r");
+    top.await_line(&["Esc back"]);
+    bgctl.ok(&["clear", &id]);
+    top.await_line(&["task 1 has been cleared"]);
+}
+
+#[test]
+#[ignore = "needs systemd"]
+fn a_schedule_is_fired_paused_and_its_runs_listed() {
+    let bgctl = Instance::new();
+    bgctl.ok(&["schedule", "add", "nightly", "--every", "1d", "run", "echo", "backed up"]);
+    let mut top = top(&bgctl);
+    top.press("3ry");
+    top.await_line(&["nightly", "completed"]);
+    top.press("p");
+    top.await_line(&["nightly", "paused", "completed"]);
+    top.press("\r");
+    top.await_line(&["Schedule nightly", "1 of 1"]);
+    bgctl.ok(&["schedule", "remove", "nightly"]);
+}
+
+#[test]
 fn attach_borrows_the_terminal_and_hands_it_back() {
     let bgctl = Instance::new();
     let (deaf, id) = (bgctl.run(&["sleep", "999"]), bgctl.run(&["--tty", "-c", ECHO]));
