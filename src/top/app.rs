@@ -149,7 +149,7 @@ impl App {
     }
 
     pub fn list(&mut self, scope: Scope) {
-        (self.tab, self.zoomed) = (Tab::Tasks, None);
+        (self.tab, self.zoomed, self.has_picked) = (Tab::Tasks, None, false);
         self.board_feed = (scope.clone(), self.feeds.board(scope));
     }
 
