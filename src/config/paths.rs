@@ -62,8 +62,9 @@ impl Paths {
 /// On a shared file system each host has a folder of its own: pids, locks and SQLite's shared
 /// memory mean nothing on another.
 fn for_this_host(state: PathBuf) -> PathBuf {
-    // NFS, Lustre, GPFS, BeeGFS, Ceph, CIFS, SMB2, two kinds of AFS, PanFS, GFS2, OCFS2, WekaFS.
-    const SHARED: [u32; 13] = [
+    // NFS, Lustre, GPFS, BeeGFS, Ceph, CIFS, SMB2, two kinds of AFS, PanFS, GFS2, OCFS2, WekaFS,
+    // OrangeFS, 9P, and FUSE, which is what GlusterFS, sshfs, ceph-fuse and virtiofs show as.
+    const SHARED: [u32; 16] = [
         0x6969,
         0x0bd0_0bd0,
         0x4750_4653,
@@ -77,6 +78,9 @@ fn for_this_host(state: PathBuf) -> PathBuf {
         0x0116_1970,
         0x7461_636f,
         0x1803_1977,
+        0x2003_0528,
+        0x0102_1997,
+        0x6573_5546,
     ];
     let disk = state.ancestors().find_map(|folder| rustix::fs::statfs(folder).ok());
     if disk.is_some_and(|disk| SHARED.contains(&(disk.f_type as u32))) {

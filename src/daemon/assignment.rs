@@ -121,7 +121,7 @@ impl Core {
             task: task.id.0,
             attempt: run,
             argv,
-            cwd: if options.host.is_some() { "/".into() } else { options.cwd.clone() },
+            cwd: if options.is_away() { "/".into() } else { options.cwd.clone() },
             surroundings,
             stdin,
             timeout: options

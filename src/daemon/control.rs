@@ -233,7 +233,10 @@ impl Core {
             return Err(Error::failed(format!(
                 "task {id} has ended, so its place in the queue no longer counts"
             )));
-        } else if task.options.host.is_some() || (setting.group.is_some() && task.life.place().is_some()) {
+        } else if (task.options.is_away() && task.life.resumes())
+            || (setting.group.is_some() && task.life.place().is_some())
+            || task.options.host.is_some()
+        {
             return Err(Error::failed(format!("task {id} has left this machine's queue")));
         }
         let options = Rc::make_mut(&mut task.options);

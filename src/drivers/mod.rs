@@ -93,7 +93,8 @@ pub fn main() -> Result<ExitCode> {
     });
     let status = outcome.as_ref().map_or(0, Outcome::wait_status);
     drive.report = Report { outcome, waiting_for: None, unreachable: None, ..drive.report };
-    drive.save()?;
+    // On a full disk the exit status still tells how work elsewhere ended.
+    drive.save().or_else(|error| if drive.brief.options.is_away() { Ok(()) } else { Err(error) })?;
     Ok(status.into())
 }
 
@@ -107,7 +108,10 @@ impl Drive {
         let report =
             Report { attempt: brief.attempt, outcome: None, resume_at: None, ..earlier.unwrap_or_default() };
         let drive = Self { brief, settings, report };
-        drive.save()?;
+        // Work elsewhere goes on, and must be followed, whether or not this disk has room.
+        if !drive.brief.options.is_away() {
+            drive.save()?;
+        }
         Ok(drive)
     }
 
