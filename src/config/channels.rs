@@ -158,9 +158,10 @@ impl<'de> de::DeserializeSeed<'de> for Named<'_> {
     type Value = Channel;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Channel, D::Error> {
-        let table = Table::deserialize(deserializer)?;
-        let channel = self.check().and_then(|()| table.into_channel(self.name == HUD));
-        channel.map_err(|fault| de::Error::custom(format!("channel '{}' {fault}", self.name)))
+        let refuse =
+            |fault: String| -> D::Error { de::Error::custom(format!("channel '{}' {fault}", self.name)) };
+        self.check().map_err(refuse)?;
+        Table::deserialize(deserializer)?.into_channel(self.name == HUD).map_err(refuse)
     }
 }
 

@@ -108,8 +108,8 @@ impl Answer {
             _ if explanation.is_empty() => format!("HTTP {status}"),
             _ => format!("HTTP {status}: {explanation}"),
         };
-        // A proxy's login, a timeout, an earlier try that is still at work, too early, too many.
-        let is_passing = matches!(status.as_u16(), 407 | 408 | 409 | 425 | 429 | 500..);
+        // A proxy's login, a timeout, too early, too many.
+        let is_passing = matches!(status.as_u16(), 407 | 408 | 425 | 429 | 500..);
         Err(Failure { is_final: !is_passing, retry_after: self.retry_after, ..Failure::passing(why) })
     }
 }

@@ -143,7 +143,7 @@ impl Worker {
         if standing.not_before > Some(Timestamp::now()) {
             return Ok(standing.not_before);
         }
-        // This also settles the last row on disk, so that a crash repeats one message at most.
+        // What is told must be on disk first.
         self.daemon.committed().await?;
         let courier = self.daemon.clone().with(|core| self.courier(core, channel, row.origin))?;
         let address = standing.moved_to.unwrap_or_else(|| recipient.into());
@@ -156,7 +156,8 @@ impl Worker {
         }
         (self.failures, self.courier) = (0, Some(courier));
         self.daemon.with(|core| self.settle(core, &row, sent.err().map(|refusal| refusal.why)))?;
-        Ok(None)
+        // At once, since a crash until then repeats the message.
+        self.daemon.committed().await.map(|()| None)
     }
 
     fn courier(&mut self, core: &Core, channel: Channel, origin: Origin) -> Result<Arc<Courier>> {
@@ -196,8 +197,12 @@ impl Worker {
 
     fn settle(&self, core: &mut Core, row: &Pending<Message>, refusal: Option<String>) -> Result<()> {
         let Lane { channel, recipient } = self.lane.clone();
-        if let Some(why) = &refusal {
-            journal::note(row.origin.task, format!("warning: {channel} refused its notification: {why}"));
+        // Not why: that may be a command's own output.
+        if refusal.is_some() {
+            journal::note(
+                row.origin.task,
+                format!("warning: {channel} refused its notification; see bgctl status"),
+            );
         }
         let state = if refusal.is_some() { "refused" } else { "delivered" }.into();
         core.store.add_receipt(
