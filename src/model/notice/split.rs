@@ -62,7 +62,7 @@ mod tests {
     fn lines_words_and_letters_stay_whole() {
         assert_eq!(parts("one two\nthree four five", 12), ["one two\n", "three four ", "five"]);
         assert_eq!(parts("abce\u{301}", 4), ["abc", "e\u{301}"]);
-        assert_eq!(parts("abcdef👩‍🔬", 9), ["abcdef", "👩‍🔬"]);
+        assert_eq!(parts("abcdefgh👩‍🔬", 11), ["abcdefgh", "👩‍🔬"]);
         assert_eq!(parts("🇩🇪🇫🇷", 6), ["🇩🇪", "🇫🇷"]);
     }
 
