@@ -34,11 +34,13 @@ impl Pair {
         pair
     }
 
+    fn path(&self) -> String {
+        format!("{}:/usr/bin:/bin", self.here.path("bin").display())
+    }
+
     fn command(&self, arguments: &[&str]) -> Command {
         let mut command = self.here.command(&[&["run", "--on", "big"], arguments].concat());
-        command
-            .env("PATH", format!("{}:/usr/bin:/bin", self.here.path("bin").display()))
-            .env("LOCAL", "secret");
+        command.env("PATH", self.path()).env("LOCAL", "secret");
         command
     }
 
@@ -189,6 +191,25 @@ fn a_stop_waits_for_the_host_to_return() {
 }
 
 #[test]
+fn what_cannot_reach_the_host_is_refused() {
+    let pair = Pair::new();
+    let task = pair.halfway();
+    for arguments in [&["pause", &task][..], &["set", &task, "--priority", "1"]] {
+        assert!(pair.here.fails(arguments, 1).contains("another machine"));
+    }
+}
+
+#[test]
+fn a_prompt_runs_on_the_hosts_runner_and_its_result_returns() {
+    let pair = Pair::new();
+    pair.there.write_settings("[runners.shout]\ncommand = ['tr', 'a-z', 'A-Z']\n");
+    let mut prompt = pair.here.command(&["prompt", "--on", "big", "--runner", "shout", "hello"]);
+    let task = id(finish(piped(prompt.env("PATH", pair.path()))));
+    assert_eq!(pair.here.wait(&task), 0);
+    assert_eq!(pair.here.status(&task)["result"], "HELLO");
+}
+
+#[test]
 fn a_stop_carries_its_grace() {
     let pair = Pair::new();
     let task = pair.run(&["-c", "trap 'sleep 3; exit' TERM; echo ready; sleep 999 & wait"]);
@@ -247,6 +268,7 @@ fn what_cannot_work_is_refused_at_once() {
         (&["--backend", "slurm", "--max-procs", "3"], 1, "--max-procs"),
         (&["--slurm=--output=x"], 2, "the task's log"),
         (&["--slurm=-a1-3"], 2, "--batch"),
+        (&["--slurm=--cluster=other"], 2, "SLURM_CLUSTERS"),
         (&["--slurm=gpu"], 2, "one argument"),
         (&["--slurm=-p gpu"], 2, "one argument"),
     ] {

@@ -88,6 +88,12 @@ class Jobs(SlurmCase):
         run("scancel", other_job)
         self.assertEqual(self.bgctl.end(other)[:2], ("interrupted", "external"))
 
+    def test_a_stop_that_comes_too_late_keeps_the_true_end(self) -> None:
+        task, job = self.start(f"echo one; {self.await_gate}; exit 3")
+        self.bgctl.wrap("scancel", before=f"touch {self.gate}; while squeue -h -j {job} | grep -q .; do sleep 0.1; done")
+        self.assertNotIn(b"reached", self.bgctl.call("stop", task).stderr)
+        self.assertEqual(self.bgctl.end(task), ("failed", "exit", 3))
+
     def test_a_crash_after_sbatch_submits_nothing_twice(self) -> None:
         submissions = self.bgctl.folder / "submissions"
         self.bgctl.wrap("sbatch", after=f"echo >>{submissions}; kill -KILL $PPID")
@@ -97,6 +103,15 @@ class Jobs(SlurmCase):
         for task in held, quick:
             self.assertEqual((self.bgctl.end(task), self.bgctl.log(task)), (("completed", "exit", 0), b"once\n"))
         self.assertEqual(submissions.read_text(), "\n\n")
+
+    def test_a_job_is_picked_up_after_its_folder_has_gone(self) -> None:
+        folder = self.bgctl.folder / "work"
+        folder.mkdir()
+        task, _ = self.start(f"echo one; {self.await_gate}; echo two", "--cwd", str(folder))
+        folder.rmdir()
+        os.kill(self.bgctl.status(task)["pid"], signal.SIGKILL)
+        self.gate.touch()
+        self.assertEqual((self.bgctl.end(task)[0], self.bgctl.log(task)), ("completed", b"one\ntwo\n"))
 
     def test_200_tasks_at_once_share_one_query(self) -> None:
         self.bgctl = Instance("default-rate")

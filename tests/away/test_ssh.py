@@ -56,6 +56,11 @@ class Ssh(Case):
             with self.subTest(host):
                 self.assert_refused(self.bgctl.start("--on", host, "true"), cause)
 
+    def test_an_open_master_connection_stands_in_for_a_password(self) -> None:
+        run("ssh", "-fNM", "-i", "~/.ssh/plain", "-E", "/dev/null", "shared", user="alice")
+        self.addCleanup(run, "ssh", "-O", "exit", "shared", user="alice")
+        self.assertEqual(self.bgctl.end(self.bgctl.start("--on", "shared", "true"))[0], "completed")
+
     def test_a_killed_sshd_ends_nothing(self) -> None:
         task = self.start(f"echo one; {self.await_gate}; seq 200000; exit 3")
         self.addCleanup(start_sshd)

@@ -34,7 +34,7 @@ exec 3>&"$bgctl_pipe" 4<&"${bgctl_copier[0]}" {bgctl_pipe}>&-
 # Only what bash then says tells a death by a signal from an exit with the same status.
 { (exec -- "$@" >&3 2>&3 3>&- 4<&-); } 2>"$bgctl_folder/death"
 bgctl_status=$?
-bgctl_end=exit
+bgctl_end='exit'
 ((bgctl_status > 128)) && [[ -s $bgctl_folder/death ]] && bgctl_end=signal
 
 # The copier ends with the output, unless a process that the command left behind holds the pipe.

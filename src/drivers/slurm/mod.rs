@@ -178,6 +178,9 @@ impl Follower<'_> {
     /// If it is unknown whether Slurm took the job, the handle is left without a number.
     fn submit(&mut self) -> Result<()> {
         let brief = &self.away.drive.brief;
+        if !brief.options.cwd.as_path().is_dir() {
+            return Err(Error::failed(format!("there is no folder '{}'", brief.options.cwd.lossy())));
+        }
         let argv = match &brief.job {
             Job::Line(line) => {
                 programs::shell_argv(line, &mut caller::surroundings(), brief.options.cwd.as_path())
@@ -256,8 +259,10 @@ impl Follower<'_> {
         crash::point("driver-before-cancel");
         let failure = tools::run(scancel, &mut self.away).err();
         crash::point("driver-after-cancel");
+        let is_over = |cause: &str| cause.contains("already completing") || cause.contains("Invalid job id");
         self.stir();
-        self.away.drive.report.unreachable = failure.map(|failure| failure.cause);
+        self.away.drive.report.unreachable =
+            failure.map(|failure| failure.cause).filter(|cause| !is_over(cause));
         self.away.drive.report.unreachable.is_none()
     }
 

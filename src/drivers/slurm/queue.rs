@@ -14,7 +14,7 @@ use super::{Handle, tools};
 use crate::drivers::away::Away;
 
 /// These choose the cluster.
-const CLUSTER_VARIABLES: [&str; 3] = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS"];
+const CLUSTER_VARIABLES: [&str; 4] = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SBATCH_CLUSTERS"];
 
 pub struct Queue {
     path: PathBuf,

@@ -27,7 +27,8 @@ pub fn check_arguments(arguments: &[String]) -> Result<()> {
     for argument in arguments {
         let name = argument.split(['=', ' ']).next().unwrap_or_default();
         let is_named = |(short, long, _): &&(Option<&str>, &str, &str)| {
-            name == *long || short.is_some_and(|short| name.starts_with(short))
+            // sbatch takes the start of a long option for the whole.
+            (name.len() > 4 && long.starts_with(name)) || short.is_some_and(|short| name.starts_with(short))
         };
         if let Some((_, long, fix)) = REFUSED.iter().find(is_named) {
             return Err(Error::usage(format!("--slurm cannot pass on {long}; {fix}")));
@@ -46,6 +47,7 @@ pub fn check_arguments(arguments: &[String]) -> Result<()> {
 /// The user's arguments come after the defaults, and so win over them.
 pub fn command(options: &Options, folder: &Folder) -> Command {
     let mut sbatch = tools::command("sbatch");
+    sbatch.current_dir(options.cwd.as_path());
     sbatch.args(["--parsable", "--no-requeue"]).arg(format!("--job-name={}", folder.name()));
     // Slurm counts whole CPUs, mebibytes and minutes.
     sbatch.args(options.limits.cpus.map(|cpus| format!("--cpus-per-task={}", cpus.ceil())));

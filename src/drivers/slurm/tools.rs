@@ -42,6 +42,8 @@ pub fn command(tool: &str) -> Command {
             command.env_remove(name);
         }
     }
+    // Only sbatch knows this one, and the others must ask the cluster that it chose.
+    command.envs(std::env::var_os("SBATCH_CLUSTERS").map(|clusters| ("SLURM_CLUSTERS", clusters)));
     command
 }
 

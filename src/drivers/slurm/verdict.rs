@@ -160,6 +160,12 @@ mod tests {
         assert_eq!(summary(None, starved, "signal 137"), "failed (oom)");
     }
 
+    #[test]
+    fn a_job_that_could_not_claim_its_folder_points_at_the_setting() {
+        let ended = outcome(Some(Standing::Failed), "", None, false);
+        assert!(ended.reason == Reason::Spawn && ended.detail.unwrap().contains("[slurm] folder"));
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 

@@ -123,7 +123,10 @@ impl Follower<'_> {
                     self.away.publish();
                     return Ok(None);
                 };
-                outcome.detail = outcome.detail.or(notice.filter(|_| outcome.state == Phase::Interrupted));
+                // It may have warned that tasks end at logout.
+                let notice = notice.filter(|_| outcome.state == Phase::Interrupted);
+                outcome.detail =
+                    outcome.detail.or(notice.map(|said| format!("bgctl there had said: {said}")));
                 Ok(Some(outcome))
             }
             (Reply::Gone, _) => {

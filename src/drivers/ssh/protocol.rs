@@ -24,31 +24,18 @@ pub const HEADER: usize = 12;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Call {
+    /// [`Reply::Hello`], once the daemon there runs.
     Hello,
+    /// [`Reply::Hello`], at once.
+    Ping,
     /// [`Reply::Started`] or [`Reply::Rejected`]. A repeat finds the first one's task.
-    Start {
-        sent: Sent,
-        job: Job,
-        options: Box<Options>,
-        env: Vec<(Bytes, Bytes)>,
-    },
+    Start { sent: Sent, job: Job, options: Box<Options>, env: Vec<(Bytes, Bytes)> },
     /// [`Reply::Started`] or [`Reply::Gone`]
-    Find {
-        sent: Sent,
-    },
+    Find { sent: Sent },
     /// [`Reply::News`], once there is output past `offset`, an end, or another `waiting_for`.
-    Follow {
-        sent: Sent,
-        task: TaskId,
-        offset: u64,
-        waiting_for: Option<String>,
-    },
+    Follow { sent: Sent, task: TaskId, offset: u64, waiting_for: Option<String> },
     /// [`Reply::Stopped`], once its processes are gone.
-    Stop {
-        sent: Sent,
-        task: TaskId,
-        grace: Duration,
-    },
+    Stop { sent: Sent, task: TaskId, grace: Duration },
 }
 
 /// One submission.

@@ -150,7 +150,7 @@ impl Relay {
                     if unanswered == 3 {
                         return Some(format!("{} has stopped answering", link.host));
                     }
-                    link.send(HEARTBEAT_NUMBER, &to_line(&Call::Hello));
+                    link.send(HEARTBEAT_NUMBER, &to_line(&Call::Ping));
                     (next_beat, unanswered) = (Instant::now() + HEARTBEAT, unanswered + 1);
                 }
             }

@@ -100,6 +100,7 @@ impl Host<'_> {
                 self.client.call::<DaemonStatus>(&Request::DaemonStatus)?;
                 Ok(Reply::Hello { machine: host_name() })
             }
+            Call::Ping => Ok(Reply::Hello { machine: host_name() }),
             Call::Find { sent } => self.find(&sent),
             Call::Start { sent, job, options, env } => {
                 let mut surroundings = self.surroundings.clone();
