@@ -58,8 +58,12 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
 }
 
 fn rule(title: impl ToString) -> Block<'static> {
-    let title = Line::from_iter(["─ ".dim(), cell(title).bold(), " ".into()]);
-    Block::new().borders(Borders::TOP).title(title).border_style(Style::new().fg(Color::DarkGray))
+    let title = Line::from_iter(["─ ".dark_gray(), cell(title).bold(), " ".into()]);
+    Block::new()
+        .borders(Borders::TOP)
+        .title(title)
+        .border_style(Style::new().fg(Color::DarkGray))
+        .title_style(Color::Reset)
 }
 
 fn draw_header(frame: &mut Frame, area: Rect, app: &App) {
@@ -157,7 +161,7 @@ fn draw_task(frame: &mut Frame, area: Rect, app: &mut App, task: &TaskView) {
             let [cpu, memory] = Layout::horizontal([Fill(1); 2]).spacing(GAP).areas(facts);
             let percent = history.percent.front().map(|percent| format!("{percent}%")).unwrap_or_default();
             let size = history.memory.front().copied().map(short_size).unwrap_or_default();
-            draw_gauge(frame, cpu, format!("CPU {percent:>5}"), &history.percent, 100, Color::Cyan);
+            draw_gauge(frame, cpu, format!("CPU {percent:>5}"), &history.percent, 10, Color::Cyan);
             draw_gauge(frame, memory, format!("Memory {size:>9}"), &history.memory, 1, Color::Magenta);
         }
         None => frame.render_widget(cell(facts_of(task)).dim(), facts),

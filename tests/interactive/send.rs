@@ -52,10 +52,12 @@ fn a_tty_task_has_a_controlling_terminal() {
 #[test]
 fn eof_ends_the_input_of_a_terminal() {
     let bgctl = Instance::new();
-    let id = bgctl.run(&["--tty", "wc", "-c"]);
-    bgctl.ok(&["send", &id, "--eof", "abc"]);
-    assert_eq!(bgctl.wait(&id), 0);
-    assert_eq!(bgctl.log(&id), "abc\r\n4\r\n");
+    for (options, log) in [(&["--eof"][..], "abc\r\n4\r\n"), (&["--eof", "--raw"], "abc3\r\n")] {
+        let id = bgctl.run(&["--tty", "wc", "-c"]);
+        bgctl.ok(&[&["send", &id, "abc"], options].concat());
+        assert_eq!(bgctl.wait(&id), 0);
+        assert_eq!(bgctl.log(&id), log);
+    }
 }
 
 #[test]

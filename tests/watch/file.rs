@@ -103,9 +103,12 @@ fn links_and_folders_on_the_way_may_be_replaced() {
 fn what_cannot_be_followed_is_refused_at_once() {
     let bgctl = Instance::new();
     bgctl.gate("pipe");
-    for (path, cause) in
-        [("missing/app.log", "folder does not exist"), (".", "is a folder"), ("pipe", "is a pipe")]
-    {
+    for (path, cause) in [
+        ("missing/app.log", "folder does not exist"),
+        (".", "is a folder"),
+        ("pipe", "is a pipe"),
+        ("/proc/uptime", "at each read"),
+    ] {
         assert!(bgctl.fails(&["watch", "--file", path], 1).contains(cause), "{path}");
     }
     assert_eq!(bgctl.json(&["list"]), serde_json::json!([]));

@@ -5,11 +5,16 @@ use std::path::{self, Path};
 use std::process::{Command, Stdio};
 use std::{fs, io};
 
+use rustix::fs::statfs;
+
 use super::journal;
 use crate::backend::manager::Scope;
 use crate::error::{Context, Error, Result};
 use crate::keeper::processes::{Identity, boot_id};
 use crate::model::spec::Target;
+
+/// proc, sysfs and cgroup2.
+const KERNEL_FILE_SYSTEMS: [u32; 3] = [0x9fa0, 0x6265_6572, 0x6367_7270];
 
 pub fn process(pid: i32) -> Result<Target> {
     match Identity::of(pid).filter(|process| process.open().is_some()) {
@@ -26,6 +31,9 @@ pub fn file(path: &Path) -> Result<Target> {
         Ok(found) if found.is_dir() => return Err(refused("it is a folder; name a file in it")),
         Ok(found) if !found.is_file() => {
             return Err(refused("it is a pipe or a device; read it with bgctl run -- cat PATH"));
+        }
+        Ok(_) if statfs(&path).is_ok_and(|found| KERNEL_FILE_SYSTEMS.contains(&(found.f_type as u32))) => {
+            return Err(refused("the kernel makes it up at each read; run a loop that prints it"));
         }
         Ok(found) => {
             fs::File::open(&path).map_err(|error| refused(&error.to_string()))?;
