@@ -1,6 +1,104 @@
 //! Agents' conversations, and the hand-over of their inboxes.
 
+use std::fmt;
+
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+use super::view::TaskView;
+use super::wake::Wake;
+use super::{Inbox, text};
+use crate::keeper::bytes::Bytes;
+use crate::keeper::processes::Identity;
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Agent {
+    Claude,
+    Codex,
+    Gemini,
+    Opencode,
+    Pi,
+}
+
+impl Agent {
+    pub const ALL: [Self; 5] = [Self::Claude, Self::Codex, Self::Gemini, Self::Opencode, Self::Pi];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Gemini => "gemini",
+            Self::Opencode => "opencode",
+            Self::Pi => "pi",
+        }
+    }
+}
+
+impl fmt::Display for Agent {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conversation {
+    /// Its name, too.
+    pub inbox: Inbox,
+    pub agent: String,
+    /// Where it began.
+    pub folder: Bytes,
+    /// The agent's process. The conversation has ended once that has, or this is `None`.
+    pub host: Option<Identity>,
+    /// Some agents tell an MCP server no session id, or a stale one. Their hooks know better.
+    pub is_guess: bool,
+}
+
+pub fn session_inbox(agent: &str, session: &str) -> Inbox {
+    Inbox(format!("{agent}:{}", text::first_bytes(session, 128)))
+}
+
+/// For a conversation that is known only by its process.
+pub fn process_inbox(agent: &str, host: Option<Identity>) -> Inbox {
+    let (pid, ticks) = host.map_or((0, 0), |host| (host.pid, host.start_ticks));
+    session_inbox(agent, &format!("process-{pid}-{ticks}"))
+}
+
+/// Each says what it is answered with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Request {}
+pub enum Request {
+    /// [`Joined`]
+    Join(Box<Join>),
+    /// `Option<Inbox>`, that of the conversation which this process has open
+    Current { agent: String, host: Identity },
+    /// `Vec<Wake>`, held. Empty once the conversation has ended, or has a later listener.
+    Listen { conversation: Inbox, inbox: Inbox, most: usize },
+    /// `()`
+    End(Inbox),
+}
+
+/// Says that a conversation is under way, and asks for its news.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Join {
+    pub conversation: Conversation,
+    /// To be used in place of the conversation's own.
+    pub inbox: Option<Inbox>,
+    /// If it is new, it takes over from the ended ones of its agent and folder.
+    pub inherits: bool,
+    /// It has just used bgctl, so whatever its process did under a guess is its own.
+    pub claims_guesses: bool,
+    /// Say what runs, even if nothing was inherited.
+    pub wants_briefing: bool,
+    pub most_wakes: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Joined {
+    pub inbox: Inbox,
+    /// Held by this connection.
+    pub wakes: Vec<Wake>,
+    /// Some task has yet to end.
+    pub has_unfinished: bool,
+    /// Some of the unfinished tasks, if the agent is to be told of them.
+    pub briefing: Vec<TaskView>,
+    pub more_unfinished: usize,
+}

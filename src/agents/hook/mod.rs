@@ -1,0 +1,185 @@
+//! `bgctl agent hook AGENT EVENT`, which an agent runs at each step of a conversation.
+//!
+//! A hook that fails says nothing to its agent and exits with 0; `doctor` shows the failure.
+
+mod divert;
+pub mod failures;
+mod idle;
+
+use std::io::{self, Read};
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::news::{self, MOST_WAKES, News};
+use super::plugin;
+use crate::client::wire::Request;
+use crate::client::{Client, inbox};
+use crate::config::paths::Paths;
+use crate::error::{Context, Result};
+use crate::keeper::log_reader;
+use crate::model::Inbox;
+use crate::model::conversation::{self, Agent, Join, session_inbox};
+use failures::Watchdog;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Event {
+    Start,
+    Prompt,
+    BeforeTool,
+    AfterTool,
+    /// The turn is about to end.
+    Stop,
+    /// No turn is under way, and a wake is to start one.
+    Idle,
+    End,
+}
+
+/// What the agent says on standard input.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Input {
+    session_id: String,
+    cwd: PathBuf,
+    /// Only in a subagent.
+    agent_id: Option<String>,
+    /// Raw, as is `tool_input`: JavaScript's strings need not be Unicode.
+    prompt: Option<Box<RawValue>>,
+    tool_name: String,
+    tool_input: Option<Box<RawValue>>,
+    /// From pi: its shell is the built-in one, which has neither prompts nor a sandbox.
+    is_plain_shell: bool,
+}
+
+struct Hook {
+    agent: Agent,
+    event: Event,
+    input: Input,
+    client: Client,
+    watchdog: Watchdog,
+}
+
+impl Event {
+    pub fn word(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+
+    /// What the agent's own settings and hook replies call it.
+    pub fn name_in(self, agent: Agent) -> &'static str {
+        let (usual, gemini) = match self {
+            Self::Start | Self::Idle => ("SessionStart", "SessionStart"),
+            Self::Prompt => ("UserPromptSubmit", "BeforeAgent"),
+            Self::BeforeTool => ("PreToolUse", "BeforeTool"),
+            Self::AfterTool => ("PostToolUse", "AfterTool"),
+            Self::Stop => ("Stop", "AfterAgent"),
+            Self::End => ("SessionEnd", "SessionEnd"),
+        };
+        if agent == Agent::Gemini { gemini } else { usual }
+    }
+}
+
+/// Returns the exit status. Words that a later version has installed are passed over.
+pub fn run(agent: &str, event: &str) -> u8 {
+    let (Ok(agent), Ok(event), Ok(paths)) =
+        (Agent::from_str(agent, false), Event::from_str(event, false), Paths::from_env())
+    else {
+        return 0;
+    };
+    let record = failures::Record::of(&paths, agent, event);
+    let watchdog = Watchdog::start(record.clone());
+    let outcome = read_input(agent).and_then(|input| {
+        Hook { agent, event, input, client: Client::new(paths, Inbox::default()), watchdog }.run()
+    });
+    record.keep(outcome.as_ref().err());
+    outcome.unwrap_or(0)
+}
+
+fn is_plugin(agent: Agent) -> bool {
+    matches!(agent, Agent::Pi | Agent::Opencode)
+}
+
+fn read_input(agent: Agent) -> Result<Input> {
+    let mut bytes = Vec::new();
+    if is_plugin(agent) {
+        bytes = plugin::read_line()?;
+    } else {
+        io::stdin().read_to_end(&mut bytes)?;
+    }
+    // serde's own message could quote the conversation.
+    let input = serde_json::from_slice::<Input>(&bytes).ok().filter(|input| !input.session_id.is_empty());
+    input.ok_or("it is not JSON with a session_id").context("cannot read what the agent sent")
+}
+
+impl Hook {
+    fn run(mut self) -> Result<u8> {
+        let has_state = || self.client.paths.state.join(log_reader::FOLDER).exists();
+        match self.event {
+            Event::BeforeTool => self.before_tool().map(|()| 0),
+            // Whoever has never made a task gets neither a daemon nor a state folder.
+            _ if !has_state() => Ok(0),
+            Event::End => {
+                let request = Request::Conversation(conversation::Request::End(self.own_inbox()));
+                self.client.call(&request).map(|()| 0)
+            }
+            Event::Start | Event::Prompt | Event::AfterTool => self.add_context().map(|()| 0),
+            Event::Stop | Event::Idle => self.wake(),
+        }
+    }
+
+    fn add_context(&mut self) -> Result<()> {
+        let is_start = self.event == Event::Start;
+        // A session may be closed before its first prompt, and a subagent passes nothing on.
+        let takes_wakes = (!is_start || is_plugin(self.agent)) && self.input.agent_id.is_none();
+        let join = Join {
+            wants_briefing: is_start,
+            claims_guesses: self.calls_our_tool() || self.calls_shell() && self.agent == Agent::Gemini,
+            most_wakes: if takes_wakes { MOST_WAKES } else { 0 },
+            ..self.joining()?
+        };
+        let joined = news::join(&mut self.client, join)?;
+        let mut news = News::default();
+        news.add_briefing(&joined);
+        news.add_wakes(&mut self.client, &joined.wakes)?;
+        if news.text.is_empty() {
+            return self.drop_stale_nudge();
+        } else if is_plugin(self.agent) {
+            return self.tell_plugin(news);
+        }
+        let name = self.event.name_in(self.agent);
+        plugin::write_line(
+            &json!({ "hookSpecificOutput": { "hookEventName": name, "additionalContext": news.text } }),
+        )?;
+        news.acknowledge(&mut self.client)
+    }
+
+    fn tell_plugin(&mut self, news: News) -> Result<()> {
+        self.watchdog.call_off();
+        plugin::write_line(&json!({ "text": news.text }))?;
+        if !news.wakes.is_empty() && plugin::is_confirmed()? {
+            news.acknowledge(&mut self.client)?;
+        }
+        Ok(())
+    }
+
+    fn own_inbox(&self) -> Inbox {
+        session_inbox(self.agent.name(), &self.input.session_id)
+    }
+
+    fn joining(&self) -> Result<Join> {
+        // Claude's `cwd` follows its shell.
+        let project = std::env::var_os("CLAUDE_PROJECT_DIR").filter(|_| self.agent == Agent::Claude);
+        let folder = project.map_or_else(|| self.input.cwd.clone(), PathBuf::from);
+        news::joining(self.agent.name(), self.own_inbox(), inbox::host(), &folder)
+    }
+
+    fn calls_our_tool(&self) -> bool {
+        super::tools::TOOLS.iter().any(|tool| self.input.tool_name.ends_with(tool.name))
+    }
+
+    fn calls_shell(&self) -> bool {
+        matches!(&*self.input.tool_name, "Bash" | "bash" | "run_shell_command")
+    }
+}
