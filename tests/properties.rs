@@ -277,8 +277,7 @@ proptest! {
     #[test]
     fn searching_many_lines_is_searching_each(source in r"[abB ]{1,3}|/(\^|a|b|\\s|\[\^a\]|\.|\$|b\*|\\b|\\A){1,4}/i?", output in "(a|b|B| |\n|\r|é|\x1b\\[1m){0,40}") {
         let Ok(pattern) = Pattern::parse(&source) else { return Ok(()) };
-        // A harmless escape sends a line down the path that looks at it alone.
-        let matches_alone = |line: &&str| pattern.lines(format!("\x1b[m{line}").as_bytes()).count() > 0;
+        let matches_alone = |line: &&str| pattern.lines(line.as_bytes()).count() > 0;
         let expected: Vec<_> = output.split_inclusive('\n').filter(matches_alone).map(str::as_bytes).collect();
         prop_assert_eq!(pattern.lines(output.as_bytes()).collect::<Vec<_>>(), expected);
     }

@@ -3,13 +3,12 @@
 
 use std::ops::Range;
 
-use memchr::{memchr, memrchr};
+use memchr::{memchr, memchr_iter, memrchr};
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::text;
 
 const LONGEST: usize = 4096;
-const ESCAPE: u8 = 0x1b;
 
 #[derive(Clone, Debug)]
 pub struct Pattern {
@@ -48,39 +47,41 @@ impl Pattern {
 
     /// The lines that match, as they are in `text`, each with its line end.
     pub fn lines<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+        let stripped = text::strip_escapes(text);
         let mut position = 0;
-        let mut stripped = Vec::new();
-        // Where the next line with an escape starts. Up to there, many lines are searched at once.
-        let mut plain_until = 0;
+        // The start of one line, in the stripped text and in the original.
+        let mut anchor = (0, 0);
         std::iter::from_fn(move || {
-            while position < text.len() {
-                if position >= plain_until && !self.needs_single_lines {
-                    let escape = memchr(ESCAPE, &text[position..]);
-                    plain_until =
-                        escape.map_or(text.len(), |index| line_around(text, position + index).start);
-                }
-                if position < plain_until {
-                    // No match within one line can end before the earliest of all.
-                    let Some(end) = self.regex.shortest_match(&text[position..plain_until]) else {
-                        position = plain_until;
-                        continue;
-                    };
-                    position = line_around(text, (position + end).min(plain_until - 1)).start;
-                }
-                let line = &text[line_around(text, position)];
-                position += line.len();
-                if self.regex.is_match(without_escapes(line, &mut stripped)) {
-                    return Some(line);
-                }
+            let line = self.next_line(&stripped, position)?;
+            position = line.end;
+            if stripped.len() == text.len() {
+                return Some(&text[line]);
             }
-            None
+            let passed = memchr_iter(b'\n', &stripped[anchor.0..line.start]).count();
+            let line_end = memchr_iter(b'\n', &text[anchor.1..]).take(passed).last();
+            anchor = (line.start, line_end.map_or(anchor.1, |index| anchor.1 + index + 1));
+            Some(&text[line_around(text, anchor.1)])
         })
+    }
+
+    /// Searches many lines at once, and then checks the one line in which the earliest match ends:
+    /// no match within a line can end before that.
+    fn next_line(&self, text: &[u8], mut position: usize) -> Option<Range<usize>> {
+        while position < text.len() {
+            let end =
+                if self.needs_single_lines { 0 } else { self.regex.shortest_match(&text[position..])? };
+            let line = line_around(text, (position + end).min(text.len() - 1));
+            if self.regex.is_match(without_line_end(&text[line.clone()])) {
+                return Some(line);
+            }
+            position = line.end;
+        }
+        None
     }
 
     /// A matching line as plain text, cut to `chars` characters around the match.
     pub fn excerpt(&self, line: &[u8], chars: usize) -> String {
-        let mut stripped = Vec::new();
-        let line = without_escapes(line, &mut stripped);
+        let line = &*text::strip_escapes(without_line_end(line));
         let at = self.regex.find(line).map_or(0, |found| found.start());
         // A progress bar redraws its line; only the drawing that matched is of interest.
         let drawing = memrchr(b'\r', &line[..at]).map_or(0, |index| index + 1);
@@ -95,15 +96,9 @@ fn line_around(text: &[u8], index: usize) -> Range<usize> {
     start..memchr(b'\n', &text[index..]).map_or(text.len(), |after| index + after + 1)
 }
 
-fn without_escapes<'a>(line: &'a [u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
+fn without_line_end(line: &[u8]) -> &[u8] {
     let line = line.strip_suffix(b"\n").unwrap_or(line);
-    let line = line.strip_suffix(b"\r").unwrap_or(line);
-    if memchr(ESCAPE, line).is_none() {
-        return line;
-    }
-    scratch.clear();
-    text::strip_escapes(line, scratch);
-    scratch
+    line.strip_suffix(b"\r").unwrap_or(line)
 }
 
 #[cfg(test)]

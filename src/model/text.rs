@@ -4,20 +4,45 @@ use std::borrow::Cow;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-/// One line without its terminal escapes.
-pub fn strip_escapes(line: &[u8], into: &mut Vec<u8>) {
-    anstream::adapter::strip_bytes(line).for_each(|piece| into.extend_from_slice(piece));
+const ESCAPE: u8 = 0x1b;
+
+/// Output without its terminal escapes, and with all of its line ends: an escape that never ends
+/// swallows no more than its own line. It leaps from escape to escape, several times faster than
+/// the terminal parsers, which step through every byte.
+pub fn strip_escapes(output: &[u8]) -> Cow<'_, [u8]> {
+    let (mut stripped, mut rest) = (Vec::new(), output);
+    while let Some(at) = memchr::memchr(ESCAPE, rest) {
+        stripped.reserve(rest.len());
+        stripped.extend_from_slice(&rest[..at]);
+        rest = after_escape(&rest[at + 1..]);
+    }
+    if rest.len() == output.len() {
+        return output.into();
+    }
+    stripped.extend_from_slice(rest);
+    stripped.into()
+}
+
+/// The three forms of ECMA-48: a control sequence, a control string, and a plain escape.
+fn after_escape(sequence: &[u8]) -> &[u8] {
+    let (body, last_of_middle) = match sequence {
+        [b'[', body @ ..] => (body, b'?'),
+        [b']' | b'P' | b'X' | b'^' | b'_', body @ ..] => {
+            // It ends with BEL, or with an escape of its own.
+            let rest = &body[memchr::memchr3(0x07, ESCAPE, b'\n', body).unwrap_or(body.len())..];
+            return rest.strip_prefix(b"\x07").unwrap_or(rest);
+        }
+        body => (body, b'/'),
+    };
+    match &body[body.iter().take_while(|byte| (b' '..=last_of_middle).contains(byte)).count()..] {
+        [b'0'..=b'~', rest @ ..] | rest => rest,
+    }
 }
 
 /// Output as a reader would see it: valid UTF-8 whose only control characters are `\n` and `\t`.
 pub fn plain(output: &[u8]) -> String {
-    let mut stripped = Vec::with_capacity(output.len());
-    // Line by line, so that an escape that never ends swallows no more than its own line.
-    for line in String::from_utf8_lossy(output).split_inclusive('\n') {
-        strip_escapes(line.trim_end_matches(['\r', '\n']).as_bytes(), &mut stripped);
-        stripped.extend(line.ends_with('\n').then_some(b'\n'));
-    }
-    let text = String::from_utf8_lossy(&stripped);
+    let stripped = strip_escapes(output);
+    let text = String::from_utf8_lossy(&stripped).replace("\r\n", "\n");
     let unified = text.chars().map(|c| if matches!(c, '\r' | '\u{2028}' | '\u{2029}') { '\n' } else { c });
     unified.filter(|&c| matches!(c, '\n' | '\t') || !is_unprintable(c)).collect()
 }
@@ -96,6 +121,12 @@ mod tests {
             plain(b"\x1b[1mbold\x1b[0m\r\n50%\r100%\0\xff\x1b]0;title\nnext"),
             "bold\n50%\n100%\u{fffd}\nnext"
         );
+    }
+
+    #[test]
+    fn each_form_of_escape_goes_whole() {
+        let output = b"\x1b[?25la\x1b]8;;url\x1b\\b\x1b]0;title\x07c\x1b(Bd\x1b7e\x1b[1\nf\x1b";
+        assert_eq!(*strip_escapes(output), *b"abcde\nf");
     }
 
     #[test]

@@ -36,13 +36,15 @@ def read_wakes() -> None:
 
 def disturb(chance: random.Random) -> None:
     while True:
-        time.sleep(chance.uniform(0.05, 0.6))
+        time.sleep(chance.uniform(0.02, 0.3))
         victim = chance.choice(["bgctld", "bgctld", "bgctl-keeper", "bgctl-keeper", "bgctl", "reload"])
         if victim == "reload":
             subprocess.run(["systemctl", "--user", chance.choice(["daemon-reload", "daemon-reexec"])], check=False)
             continue
         # Only this storm's processes run as this user in this container.
-        pids = subprocess.run(["pgrep", "-xu", str(os.getuid()), victim], capture_output=True, check=False).stdout.split()
+        pids = subprocess.run(
+            ["pgrep", "-xu", str(os.getuid()), victim], capture_output=True, check=False
+        ).stdout.split()
         with suppress(IndexError, ProcessLookupError):
             os.kill(int(chance.choice(pids)), signal.SIGKILL)
 

@@ -46,10 +46,13 @@ class Machine(unittest.TestCase):
         self.assertEqual(output, "1\n7")
 
     def log_in_as_bob_and(self, command: str, logind: str = "") -> str:
-        self.bed.sh(f"""
+        self.bed.sh(
+            f"""
             mkdir -p /etc/systemd/logind.conf.d
             printf '[Login]\\nUserStopDelaySec=0\\n{logind}' >/etc/systemd/logind.conf.d/test.conf
-            systemctl restart systemd-logind; loginctl disable-linger bob""", user="root")
+            systemctl restart systemd-logind; loginctl disable-linger bob""",
+            user="root",
+        )
         until("bob's manager has stopped", lambda: not self.bob_has_a_manager())
         return self.bed.sh(f"systemd-run --quiet --pipe --wait runuser -l bob -c '{command}'", user="root")
 
@@ -59,7 +62,9 @@ class Machine(unittest.TestCase):
     def test_a_task_outlives_a_logout_without_lingering(self) -> None:
         self.assertEqual(self.log_in_as_bob_and("mkfifo gate; bgctl run cat gate"), "1")
         until("the login is over", lambda: self.bed.holds("loginctl show-user bob | grep State=closing", user="root"))
-        self.assertEqual(self.bed.json("bgctl status 1 --json | jq '[.state, .backend]'", "bob"), ["running", "systemd"])
+        self.assertEqual(
+            self.bed.json("bgctl status 1 --json | jq '[.state, .backend]'", "bob"), ["running", "systemd"]
+        )
         self.bed.sh("echo >gate", user="bob")
         until("nothing of bob's is left", lambda: not self.bed.holds("pgrep -u bob", user="root"))
         self.assertEqual(self.bed.json(ENDS, user="bob"), [["completed", "exit"]])
@@ -90,11 +95,14 @@ class Machine(unittest.TestCase):
     def test_a_full_disk_neither_blocks_a_task_nor_loses_its_end(self) -> None:
         self.bed.sh("mkdir /small; mount -t tmpfs -o size=24M,uid=1000 tmpfs /small", user="root")
         bgctl = "export BGCTL_HOME=/small/state; "
-        self.bed.sh(bgctl + """
+        self.bed.sh(
+            bgctl
+            + """
             mkfifo gate; bgctl run -c 'echo first; yes | head -c 300M; echo flooded; read <gate; seq 900000; exit 7'
             bgctl run yes; bgctl run sleep 999
             bgctl wait 1 --for flooded; bgctl stop 2
-            bgctl wait $(bgctl run true)""")
+            bgctl wait $(bgctl run true)"""
+        )
         log = self.bed.sh(bgctl + "bgctl log 1 | grep -vx y")
         self.assertRegex(log, r"^first\n+\[bgctl dropped the middle of task 1's output: +\d+ bytes\]\n+flooded$")
         filler = self.bed.start("while :; do cat /dev/zero >>/small/filler 2>/dev/null || true; done")

@@ -25,10 +25,16 @@ class Syncs(unittest.TestCase):
     @classmethod
     def setUpClass(cls) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            env = {"PATH": f"{PROGRAMS}:{os.environ['PATH']}", "BGCTL_HOME": f"{folder}/state", "BGCTL_BACKEND": "process"}
+            env = {
+                "PATH": f"{PROGRAMS}:{os.environ['PATH']}",
+                "BGCTL_HOME": f"{folder}/state",
+                "BGCTL_BACKEND": "process",
+            }
             traced = "trace=execve,pwrite64,write,sendto,fsync,fdatasync,rename,renameat,renameat2,unlink,unlinkat"
             strace = ["strace", "-f", "-y", "-s", "4200", "-e", traced, "-o", "trace"]
-            subprocess.run([*strace, "bash", "-ec", SESSION], cwd=folder, env=env, check=True, capture_output=True, timeout=120)
+            subprocess.run(
+                [*strace, "bash", "-ec", SESSION], cwd=folder, env=env, check=True, capture_output=True, timeout=120
+            )
             cls.calls = Path(folder, "trace").read_text().splitlines()
 
     def assert_in_order(self, *steps: str) -> None:
@@ -39,7 +45,9 @@ class Syncs(unittest.TestCase):
             self.assertTrue(any(re.search(step, call) for call in earlier), f"no {step} before {steps[-1]}")
 
     def test_the_database_is_whole_before_it_has_its_name(self) -> None:
-        self.assert_in_order(r"fsync\(\d+<[^>]*bgctl.db.new>", r"rename.*bgctl.db.new", r"fsync\(\d+<[^>]*/state>", WAL_WRITE)
+        self.assert_in_order(
+            r"fsync\(\d+<[^>]*bgctl.db.new>", r"rename.*bgctl.db.new", r"fsync\(\d+<[^>]*/state>", WAL_WRITE
+        )
 
     def test_a_task_is_synced_before_its_id_is_given_or_its_keeper_told(self) -> None:
         self.assert_in_order(WAL_WRITE + ".*/bin/echo", WAL_SYNC, r'sendto.*\\"ids\\":\[1\]')
