@@ -4,6 +4,7 @@ use std::io::{self, PipeReader, Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 use std::thread;
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{ioctl_fionread, retry_on_intr};
@@ -23,19 +24,13 @@ const CALLERS_OWN: &str = "BGCTL_INBOX AI_AGENT \
     CLAUDE_CODE_MESSAGING_TOKEN CLAUDE_CODE_SSE_PORT \
     CODEX_THREAD_ID CODEX_SESSION_ID CODEX_TOOL_CALL_ID \
     GEMINI_CLI GEMINI_CLI_IN_SHELL GEMINI_SESSION_ID \
-    OPENCODE OPENCODE_PID \
+    OPENCODE OPENCODE_PID OPENCODE_SESSION_ID \
     PI_CODING_AGENT PI_SESSION_ID PI_SESSION_FILE PI_PROVIDER PI_MODEL PI_REASONING_LEVEL";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stream {
     Out,
     Err,
-}
-
-#[derive(PartialEq)]
-pub enum Next {
-    Continue,
-    Terminate,
 }
 
 /// The end of what a program wrote.
@@ -73,11 +68,11 @@ pub fn command(program: &str, args: &[String], brief: &Brief) -> Command {
     command
 }
 
-/// Returns when the program has ended.
+/// Returns when the program has ended. `hear` may return how much silence to wait before ending it.
 pub fn run(
     mut command: Command,
     input: String,
-    mut hear: impl FnMut(Stream, &[u8]) -> Next,
+    mut hear: impl FnMut(Stream, &[u8]) -> Option<Duration>,
 ) -> Result<Outcome> {
     let ((out, out_writer), (err, err_writer)) = (io::pipe()?, io::pipe()?);
     let started = command.stdin(Stdio::piped()).stdout(out_writer).stderr(err_writer).spawn();
@@ -89,15 +84,19 @@ pub fn run(
 
     let process = pidfd_open(Pid::from_child(&child), PidfdFlags::empty()).map_err(io::Error::from)?;
     let mut open = vec![(Stream::Out, out), (Stream::Err, err)];
+    let mut patience = None;
     loop {
         let mut watched = vec![PollFd::new(&process, PollFlags::IN)];
         watched.extend(open.iter().map(|(_, pipe)| PollFd::new(pipe, PollFlags::IN)));
-        retry_on_intr(|| poll(&mut watched, None)).map_err(io::Error::from)?;
+        if retry_on_intr(|| poll(&mut watched, patience.as_ref())).map_err(io::Error::from)? == 0 {
+            let _ = pidfd_send_signal(&process, Signal::TERM);
+            patience = None;
+        }
         let events: Vec<_> = watched.iter().map(PollFd::revents).collect();
         for (stream, pipe) in &mut open {
             let bytes = waiting_bytes(pipe)?;
-            if !bytes.is_empty() && hear(*stream, &bytes) == Next::Terminate {
-                let _ = pidfd_send_signal(&process, Signal::TERM);
+            if !bytes.is_empty() {
+                patience = hear(*stream, &bytes).and_then(|silence| silence.try_into().ok());
             }
         }
         let mut is_closed = events[1..].iter().map(|events| events.contains(PollFlags::HUP));

@@ -2,7 +2,7 @@
 
 use jiff::ZonedDateTime;
 
-use super::child::{self, Next, Stream, Tail};
+use super::child::{self, Stream, Tail};
 use super::choice::Choice;
 use super::{End, LARGEST_RESULT, limit, log, with_context};
 use crate::drivers::Drive;
@@ -49,7 +49,7 @@ pub fn ask(words: &[String], choice: &Choice, prompt: &Prompt, drive: &mut Drive
             Stream::Out => {}
             Stream::Err => errors.push(bytes),
         }
-        Next::Continue
+        None
     })?;
     let result = String::from_utf8_lossy(&result);
     let is_whole = result.len() <= LARGEST_RESULT;

@@ -13,7 +13,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use self::transcript::{Event, Transcript};
-use super::child::{self, Next};
+use super::child;
 use super::choice::{Choice, Efforts};
 use super::{End, Handle, log, with_context};
 use crate::config::runners::Agent;
@@ -77,7 +77,7 @@ pub(super) fn ask(
                 drive.report.answer = transcript.answer.clone();
                 let _ = drive.publish();
             }
-            if transcript.is_stuck { Next::Terminate } else { Next::Continue }
+            transcript.patience
         })?;
         let (last_words, end) = transcript.end(&choice.name, outcome);
         log(&last_words);

@@ -1,12 +1,15 @@
 //! opencode.
 
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use serde_json::Value;
 
 use super::{Choice, Dialect, Efforts, Event, option, string, sum};
 use crate::drivers::prompt::limit;
 use crate::error::{Error, Result};
+
+const LONGEST_THROTTLE: Duration = Duration::from_secs(60);
 
 pub const DIALECT: Dialect = Dialect {
     efforts: Efforts::Any,
@@ -97,7 +100,11 @@ fn overhear(line: &str) -> Option<Vec<Event>> {
         return Some(vec![]);
     }
     let error = field("error.error")?;
-    let is_spent = limit::of(&error, false) == Some(limit::Kind::Spent);
+    // It sleeps or retries for ever even where no reset will come.
+    let patience = limit::of(&error, true).map(|kind| match kind {
+        limit::Kind::Spent => Duration::ZERO,
+        limit::Kind::Throttled => LONGEST_THROTTLE,
+    });
     let events = [Event::Conversation(field("session.id").unwrap_or_default()), Event::Failed(error)];
-    Some(events.into_iter().chain(is_spent.then_some(Event::Stuck)).collect())
+    Some(events.into_iter().chain(patience.map(Event::Waiting)).collect())
 }

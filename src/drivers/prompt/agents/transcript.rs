@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::mem;
+use std::time::Duration;
 
 use jiff::{Timestamp, ZonedDateTime};
 use serde_json::Value;
@@ -44,8 +45,8 @@ pub enum Event {
     /// The turn ended well. Of this and `Failed`, the later counts, since agents retry.
     Done,
     Failed(String),
-    /// It has met a usage limit, and would sleep through it.
-    Stuck,
+    /// It has met a limit. If it stays silent this long, it is sleeping through it.
+    Waiting(Duration),
 }
 
 impl Event {
@@ -63,7 +64,8 @@ pub struct Transcript {
     pub answer: Answer,
     pub conversation: Option<String>,
     pub has_begun: bool,
-    pub is_stuck: bool,
+    /// See [`Event::Waiting`].
+    pub patience: Option<Duration>,
     /// The unfinished line of each stream.
     partial: [Vec<u8>; 2],
     /// What it wrote besides its events.
@@ -84,7 +86,7 @@ impl Transcript {
             answer,
             conversation: None,
             has_begun: false,
-            is_stuck: false,
+            patience: None,
             partial: Default::default(),
             asides: Tail::default(),
             calls: HashMap::new(),
@@ -132,7 +134,9 @@ impl Transcript {
         let in_asides = || limit::reset(&self.asides.last_lines(usize::MAX), &now);
         let reset = self.reset.or_else(|| limit::reset(&error, &now)).or_else(in_asides);
         let reason = readable(&error);
-        let end = match self.reset.is_some() || limit::of(&error, reset.is_some()).is_some() {
+        let is_limit = self.reset.is_some() || limit::of(&error, reset.is_some()).is_some();
+        let was_killed = process.signal.is_some() && self.patience.is_none();
+        let end = match is_limit && !was_killed {
             true => End::Limited { reason, reset },
             false if is_clean => End::Over(Outcome::exited(1).because(reason)),
             false => {
@@ -146,7 +150,10 @@ impl Transcript {
         let bytes = mem::take(&mut self.partial[stream as usize]);
         let line = String::from_utf8_lossy(&bytes);
         let events = match serde_json::from_str(&line) {
-            Ok(event @ Value::Object(_)) if stream == Stream::Out => (self.dialect.read)(&event),
+            Ok(event @ Value::Object(_)) if stream == Stream::Out => {
+                self.patience = None;
+                (self.dialect.read)(&event)
+            }
             // The frames of a stack trace say nothing about the task.
             _ if line.starts_with("    at ") => vec![],
             _ => (self.dialect.overhear)(&line).unwrap_or_else(|| {
@@ -207,14 +214,13 @@ impl Transcript {
             Event::TotalCost(dollars) => answer.cost_usd = Some(dollars.max(answer.cost_usd.unwrap_or(0.0))),
             Event::Reset(time) => self.reset = Some(time),
             Event::Done => self.verdict = Some(Ok(())),
-            Event::Failed(_) if self.is_stuck => {}
             Event::Failed(error) => {
                 if self.verdict.as_ref().and_then(|verdict| verdict.as_ref().err()) != Some(&error) {
                     self.show(&format!("error: {}", brief(&readable(&error), LONGEST_REASON)));
                 }
                 self.verdict = Some(Err(error));
             }
-            Event::Stuck => self.is_stuck = true,
+            Event::Waiting(patience) => self.patience = Some(patience),
         }
     }
 
@@ -245,6 +251,18 @@ mod tests {
         let mut log: String = pieces.map(|piece| transcript.hear(Stream::Out, piece)).collect();
         log += &transcript.end("agent", Outcome::exited(0)).0;
         (log, transcript.answer.result)
+    }
+
+    #[test]
+    fn a_throttled_opencode_is_given_time_to_recover() {
+        let error = b"timestamp=1 message=\"stream error\" small=false error.error=\"Rate limit exceeded\"\n";
+        let mut transcript = Transcript::new(dialect(Agent::Opencode), Answer::default());
+        transcript.hear(Stream::Err, error);
+        assert!(transcript.patience > Some(Duration::ZERO));
+        transcript.hear(Stream::Out, b"{\"type\":\"step_start\"}\n");
+        assert_eq!(transcript.patience, None);
+        transcript.hear(Stream::Err, error);
+        assert!(matches!(transcript.end("opencode", Outcome::killed(libc::SIGTERM)).1, End::Limited { .. }));
     }
 
     /// JSON in the agents' own words, in shapes that they never give.
