@@ -21,6 +21,11 @@ use crate::error::{Context, Error, Result};
 use crate::keeper::crash;
 use file::UnitFile;
 
+const UNIT: &str = "org.freedesktop.systemd1.Unit";
+const TIMER: &str = "org.freedesktop.systemd1.Timer";
+const MOST_RETRIES: u32 = 100;
+const RETRY_AFTER: Duration = Duration::from_millis(10);
+
 pub struct Units {
     manager: Rc<Manager>,
     state: PathBuf,
@@ -38,7 +43,7 @@ pub struct Survey {
 impl Units {
     pub fn new(manager: Rc<Manager>, paths: &Paths) -> Self {
         // Root has a user manager in some logins and not in others, but must find its units again.
-        let manager = match rustix::process::geteuid().is_root() {
+        let manager = match rustix::process::geteuid().is_root() && manager.scope != Scope::System {
             true => Rc::new(Manager::new(Scope::System)),
             false => manager,
         };
@@ -91,9 +96,18 @@ impl Units {
     pub async fn next_elapse(&self, name: &str) -> Option<Timestamp> {
         let reply = self.manager.call("GetUnit", &timer_name(&self.tag, name)).await.ok()?;
         let path: OwnedObjectPath = reply.body().deserialize().ok()?;
-        let next = self.manager.property(&path, "org.freedesktop.systemd1.Timer", "NextElapseUSecRealtime");
-        let micros = u64::try_from(next.await.ok()?).ok().filter(|&micros| micros > 0)?;
-        Timestamp::from_microsecond(micros.try_into().ok()?).ok()
+        // It has no next time for the moment in which its tick is delivered.
+        for _ in 0..MOST_RETRIES {
+            let state = self.manager.property(&path, UNIT, "SubState").await.ok()?;
+            let state = String::try_from(state).ok()?;
+            let next = self.manager.property(&path, TIMER, "NextElapseUSecRealtime").await.ok()?;
+            match i64::try_from(u64::try_from(next).ok()?) {
+                Ok(micros @ 1..) => return Timestamp::from_microsecond(micros).ok(),
+                _ if state == "running" || state == "waiting" => tokio::time::sleep(RETRY_AFTER).await,
+                _ => break,
+            }
+        }
+        None
     }
 
     pub async fn survey(&self) -> Result<Survey> {
@@ -143,12 +157,12 @@ impl Units {
     /// Or a new timer of this name would catch up on the old one's runs.
     async fn forget_last_run(&self, timer: &UnitFile) {
         // It is busy until the job that stops it has run, which is the manager's next step.
-        for _ in 0..100 {
+        for _ in 0..MOST_RETRIES {
             match self.call("CleanUnit", &(&timer.name, vec!["state"])).await {
                 Err(error) if error_name(&error) == Some("UnitBusy") => {}
                 _ => return,
             }
-            tokio::time::sleep(Duration::from_millis(10)).await;
+            tokio::time::sleep(RETRY_AFTER).await;
         }
     }
 

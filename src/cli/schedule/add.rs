@@ -21,7 +21,6 @@ const KEEP: Keep = Keep::For(Duration::from_secs(30 * 86_400));
 #[derive(clap::Args)]
 #[command(
     subcommand_value_name = "JOB",
-    subcommand_help_heading = "Jobs",
     disable_help_subcommand = true,
     after_help = "Its tasks make no exit wake unless given --inbox, and are kept for 30 days unless given --keep.
 

@@ -35,6 +35,10 @@ fn service(model: &str, state: &Path, verb: &str, rest: &str) -> Result<String> 
     if let Some(disk) = state.ancestors().find(|folder| is_mount_point(folder) && folder.parent().is_some()) {
         conditions += &format!("ConditionPathIsMountPoint={}/\n", setting(disk, &[])?);
     }
+    // Hosts that share a home folder share these files too, but each has its own state folder.
+    if state.ends_with(format!("host-{}", paths::host_name())) {
+        conditions += &format!("ConditionHost={}\n", paths::host_name());
+    }
     let line = |line: &str| match line.split_once('=') {
         _ if line.starts_with('#') => String::new(),
         Some(("ConditionFileIsExecutable", _)) => conditions.clone(),
