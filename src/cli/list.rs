@@ -57,7 +57,10 @@ pub fn run(Args { all, state, group, inbox, schedule }: Args, json: bool) -> Res
         return print_array(&mut client, &ids);
     }
     let (mut table, now) = (table(), Timestamp::now());
-    client.each_task(&ids, |task| Ok(table.add(row(&task, now))))?;
+    client.each_task(&ids, |task| {
+        table.add(row(&task, now));
+        Ok(())
+    })?;
     if ids.is_empty() { output::print("No tasks.\n") } else { table.print() }
 }
 

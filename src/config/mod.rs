@@ -102,18 +102,17 @@ impl Settings {
         let settings: Self = toml::from_str(&source).map_err(|error| {
             let before =
                 error.span().and_then(|span| source.as_bytes().get(..span.start)).unwrap_or_default();
-            format!(
-                "line {}: {}",
-                memchr::memchr_iter(b'\n', before).count() + 1,
-                without_values(error.message())
-            )
+            format!("line {}: {}", memchr::memchr_iter(b'\n', before).count() + 1, reworded(error.message()))
         })?;
         Ok(Self { source, ..settings })
     }
 }
 
-/// serde quotes a string that it did not expect.
-fn without_values(message: &str) -> String {
+/// Adds a hint, or takes out a string that serde did not expect and so quotes.
+fn reworded(message: &str) -> String {
+    if message.starts_with("invalid unquoted key") {
+        return format!("{message}; a name with a colon needs quotes, as in [channels.\"telegram:all\"]");
+    }
     let quoted =
         message.split_once("string \"").and_then(|(before, rest)| Some((before, rest.rsplit_once('"')?.1)));
     quoted.map_or(message.to_owned(), |(before, after)| format!("{before}a string{after}"))

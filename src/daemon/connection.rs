@@ -215,7 +215,10 @@ async fn route(daemon: &Daemon, caller: &Caller, request: Request) -> Result<Rep
         Request::Group { name, change } => {
             daemon.with(|core| core.once(caller, |core| core.change_group(&name, &change))).map(reply)
         }
-        Request::Reported(task) => daemon.with(|core| Ok(reply(core.touch_task(task)))),
+        Request::Reported(task) => daemon.with(|core| {
+            core.touch_task(task);
+            Ok(reply(()))
+        }),
         Request::Grace(task) => daemon.with(|core| Ok(reply(core.task(task)?.life.stop))),
         Request::Anchor => logout::anchor(daemon).await.map(reply),
         Request::Doctor => doctor::checks(daemon).await.map(reply),
@@ -228,7 +231,10 @@ async fn route(daemon: &Daemon, caller: &Caller, request: Request) -> Result<Rep
                 state,
             }))
         }),
-        Request::DaemonStop => daemon.with(|core| Ok(reply(core.end(Ending::Stop)))),
+        Request::DaemonStop => daemon.with(|core| {
+            core.end(Ending::Stop);
+            Ok(reply(()))
+        }),
         Request::Notify(request) => notifier::serve(daemon, caller, request).await,
         Request::Schedule(request) => schedules::serve(daemon, caller, request).await,
         Request::Conversation(request) => conversations::serve(daemon, caller, request).await,

@@ -297,10 +297,14 @@ impl Core {
                 keeper.fault = Some(cause);
                 Ok(())
             }
-            Notice::Grew => Ok(task.into_iter().for_each(|task| self.touch(&Topic::Output(task)))),
+            Notice::Grew => {
+                task.into_iter().for_each(|task| self.touch(&Topic::Output(task)));
+                Ok(())
+            }
             Notice::Took { key, refusal } => {
                 keeper.took.insert(key, refusal);
-                Ok(task.into_iter().for_each(|task| self.touch(&Topic::Task(task))))
+                task.into_iter().for_each(|task| self.touch(&Topic::Task(task)));
+                Ok(())
             }
         }
     }

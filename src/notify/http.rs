@@ -59,14 +59,8 @@ fn proxy(surroundings: &Surroundings, url: &Uri) -> Result<Option<Proxy>> {
     if variable(surroundings, "no_proxy").is_some_and(|list| is_exempt(host, &list.lossy())) {
         return Ok(None);
     }
-    match Proxy::new(value.lossy().trim()) {
-        Ok(proxy) if matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https) => {
-            Ok(Some(proxy))
-        }
-        _ => Err(Error::failed(format!(
-            "{name} must be an http:// or https:// proxy; change it, or set no_proxy"
-        ))),
-    }
+    let invalid = |_| Error::failed(format!("{name} is no HTTP or SOCKS proxy; change it, or set no_proxy"));
+    Proxy::new(value.lossy().trim()).map(Some).map_err(invalid)
 }
 
 /// `list` holds `*`, domains, addresses and networks.

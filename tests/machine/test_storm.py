@@ -64,5 +64,4 @@ class Storm(unittest.TestCase):
             return set(tasks) - {int(number) for number in bed.sh(r"grep -oiP 'task \K\d+' posts").split()}
 
         until("every end is posted", lambda: not unposted(), seconds=600)
-        self.addCleanup(lambda: print(bed.sh(LEFT)))
         until("only spare keepers are left", lambda: are_spares(bed.sh(LEFT).splitlines()), seconds=20)

@@ -96,9 +96,27 @@ fn the_tasks_proxy_variables_are_honoured() {
     assert_eq!(proxy.drain()[0].target, format!("{}/hook", rig.server.url));
     assert_eq!(rig.audience(&post(&[&through, "NO_PROXY=other.test,127.0.0.0/8"])), ["hook"]);
     assert_eq!(rig.audience(&post(&[&through.replacen("http", "https", 1)])), ["hook"]);
-    let socks = post(&[&format!("ALL_PROXY={}", proxy.url.replace("http://", "socks5://me:password@"))]);
-    assert!(rig.hindrance(&socks).starts_with("all_proxy must be an http"));
+    let unknown = post(&[&format!("ALL_PROXY={}", proxy.url.replace("http://", "gopher://me:password@"))]);
+    assert!(rig.hindrance(&unknown).starts_with("all_proxy is no HTTP or SOCKS proxy"));
     assert!(proxy.drain().is_empty());
+}
+
+#[test]
+fn a_socks_proxy_is_honoured() {
+    use std::io::{Read, Write};
+    let (rig, proxy) = (Rig::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let variable = format!("ALL_PROXY=socks5://{}", proxy.local_addr().unwrap());
+    rig.bgctl.run(&["--env", &variable, "--post-to", "hook", "true"]);
+    let mut client = proxy.accept().unwrap().0;
+    let mut exchange = |length: usize, answer: &[u8]| {
+        let mut heard = vec![0; length];
+        client.read_exact(&mut heard).and_then(|()| client.write_all(answer)).unwrap();
+        heard
+    };
+    let methods = exchange(2, &[])[1];
+    exchange(methods.into(), &[5, 0]);
+    assert_eq!(exchange(10, &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])[..8], [5, 1, 0, 1, 127, 0, 0, 1]);
+    assert_eq!(exchange(10, &[]), b"POST /hook");
 }
 
 #[test]

@@ -18,7 +18,7 @@ const KEEPER: [&str; 8] = [
     "keeper-after-record",
     "keeper-after-notice",
 ];
-const DAEMON: [&str; 7] = [
+const DAEMON: [&str; 9] = [
     "daemon-after-request",
     "daemon-before-commit",
     "daemon-after-commit",
@@ -26,6 +26,8 @@ const DAEMON: [&str; 7] = [
     "daemon-after-reply",
     "daemon-before-assignment",
     "daemon-after-order",
+    "daemon-before-notify",
+    "daemon-after-notify",
 ];
 const UNITS: [&str; 2] = ["daemon-before-start-unit", "daemon-after-start-unit"];
 const ONCE: [&str; 2] = ["daemon-before-claim-removal", "daemon-before-stop"];
@@ -33,6 +35,9 @@ const ONCE: [&str; 2] = ["daemon-before-claim-removal", "daemon-before-stop"];
 /// Two tasks share one slot, and a third is stopped. Each notes its start in a file.
 fn scenario(point: &str, passage: u32) {
     let bg = Instance::new();
+    let posts = bg.path("posts");
+    let command = format!("echo $BGCTL_TASK_ID $BGCTL_EVENT >>{}", posts.display());
+    bg.write_settings(&format!("[channels.file]\ntype = 'command'\ncommand = ['sh', '-c', '{command}']"));
     let context = format!("{point}, passage {passage}");
     bg.daemon_pid();
     let trigger = bg.home.join("crash").join(point);
@@ -48,7 +53,17 @@ fn scenario(point: &str, passage: u32) {
         let line = format!("echo $BGCTL_TASK_ID $$ >>starts; {rest}");
         succeeded(persist(&[&["run"], options, &["-c", &line]].concat())).trim().parse::<u64>().unwrap()
     };
-    let queued = ["--gentle", "--group", "queue", "--notify-pattern", "ready"];
+    let queued = [
+        "--gentle",
+        "--group",
+        "queue",
+        "--notify-pattern",
+        "ready",
+        "--post-to",
+        "hud",
+        "--post-to",
+        "file",
+    ];
     let finite = [run(&queued, "echo ready; exit 7"), run(&queued, "echo ready; exit 7")];
     let endless = run(&["--name", "endless"], "echo ready; exec sleep 999");
     persist(&["wait", &endless.to_string(), "--for", "ready"]);
@@ -110,9 +125,18 @@ fn scenario(point: &str, passage: u32) {
         "{context}"
     );
     let hud = bg.json_lines(&["hud"]);
-    let posts = |task: &Value| hud.iter().filter(|entry| entry["task"] == task["id"]).count();
+    let entries = |task: &Value| hud.iter().filter(|entry| entry["task"] == task["id"]).count();
+    let matches = |task: &Value| {
+        wakes.values().filter(|wake| wake["task"] == task["id"] && wake["kind"] == "output").count()
+    };
+    for task in tasks.iter().filter(|task| task["name"].is_null()) {
+        let line = format!("{} {}\n", task["id"], task["state"].as_str().unwrap());
+        until(&format!("{context} is posted"), || {
+            fs::read_to_string(&posts).ok().filter(|posted| posted.contains(&line))
+        });
+    }
     assert!(
-        tasks.iter().all(|task| posts(task) == usize::from(task["state"] != "stopped")),
+        tasks.iter().all(|task| entries(task) == matches(task) + usize::from(task["state"] != "stopped")),
         "{context}: {hud:?}"
     );
     until(&format!("{context} leaves no claim"), || {
