@@ -6,11 +6,12 @@ mod common;
 
 use std::ffi::OsStr;
 use std::fs;
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 
-use common::{Instance, finish, kill, piped, signal, succeeded, until};
+use common::{Instance, finish, kill, lines_of, piped, signal, succeeded, until};
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -277,6 +278,17 @@ fn what_cannot_work_is_refused_at_once() {
         let message = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.code() == Some(code) && message.contains(cause), "{arguments:?}: {message}");
     }
+}
+
+#[test]
+fn a_heartbeat_starts_no_daemon_there() {
+    let there = Instance::new();
+    let mut remote = piped(there.command(&["remote"]).stdin(Stdio::piped()));
+    let mut input = remote.stdin.take().unwrap();
+    input.write_all(b"\0\0\0\0\0\0\0\0\0\0\0\x06\"Ping\"").unwrap();
+    assert!(lines_of(&mut remote).any(|line| line.contains("Hello")));
+    drop(input);
+    assert!(remote.wait().unwrap().success() && !there.home.exists());
 }
 
 #[test]

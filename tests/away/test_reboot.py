@@ -1,15 +1,31 @@
-"""Two halves, with a crash of the test bed between them.
-
-The other machines crash with it here, so the tasks are ones that wait in their queues.
-"""
+"""A reboot of this machine alone, and a crash of the whole test bed."""
 
 import json
 import unittest
 
-from bed import Instance, run, text
+from bed import Case, Instance, run, text
 
 
-class Reboot(unittest.TestCase):
+class Restart(Case):
+    def test_running_work_outlives_all_of_the_users_units(self) -> None:
+        line = f"echo one; {self.await_gate}; echo two"
+        away = [self.bgctl.start(*place, "-c", line) for place in [("--on", "big"), ("--backend", "slurm")]]
+        local = self.bgctl.start("-c", line)
+        for task in *away, local:
+            self.bgctl.await_output(task, "one")
+        manager = f"user@{text('id', '--user', 'alice')}"
+        run("systemctl", "stop", manager)
+        self.gate.touch()
+        run("systemctl", "start", manager)
+        self.assertEqual(self.bgctl.end(local)[0], "interrupted")
+        for task in away:
+            self.assertEqual((self.bgctl.end(task)[0], self.bgctl.log(task)), ("completed", b"one\ntwo\n"))
+        self.assertCountEqual(self.bgctl.wakes(), [*away, local])
+
+
+class Crash(unittest.TestCase):
+    """Two halves. The other machines crash too, so the tasks are ones that wait in their queues."""
+
     def setUp(self) -> None:
         self.bgctl = Instance("reboot", '[slurm]\npoll = "1s"\n')
 

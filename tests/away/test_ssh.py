@@ -61,6 +61,24 @@ class Ssh(Case):
         self.addCleanup(run, "ssh", "-O", "exit", "shared", user="alice")
         self.assertEqual(self.bgctl.end(self.bgctl.start("--on", "shared", "true"))[0], "completed")
 
+    def test_a_new_task_reconnects_one_whose_agent_has_gone(self) -> None:
+        def log_in(name: str) -> int:
+            self.bgctl.env["SSH_AUTH_SOCK"] = socket = f"{self.bgctl.folder}/{name}"
+            started = run("ssh-agent", "-s", "-a", socket, user="alice").stdout
+            run("ssh-add", ".ssh/plain", user="alice", env=self.bgctl.env)
+            return int(started.split()[-1].rstrip(b";"))
+
+        first = log_in("first")
+        task = self.bgctl.start("--on", "agent", "-c", f"echo one; {self.await_gate}")
+        self.bgctl.await_output(task, "one")
+        os.kill(first, signal.SIGTERM)
+        signal_sessions(signal.SIGKILL)
+        self.gate.touch()
+        self.bgctl.await_field(task, "detail", "Permission denied")
+        self.addCleanup(os.kill, log_in("second"), signal.SIGTERM)
+        self.assertEqual(self.bgctl.end(self.bgctl.start("--on", "agent", "true"))[0], "completed")
+        self.assertEqual(self.bgctl.end(task)[0], "completed")
+
     def test_a_killed_sshd_ends_nothing(self) -> None:
         task = self.start(f"echo one; {self.await_gate}; seq 200000; exit 3")
         self.addCleanup(start_sshd)
