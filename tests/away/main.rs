@@ -195,9 +195,8 @@ fn a_stop_waits_for_the_host_to_return() {
 fn what_cannot_reach_the_host_is_refused() {
     let pair = Pair::new();
     let task = pair.halfway();
-    for arguments in [&["pause", &task][..], &["set", &task, "--priority", "1"]] {
-        assert!(pair.here.fails(arguments, 1).contains("another machine"));
-    }
+    assert!(pair.here.fails(&["pause", &task], 1).contains("another machine"));
+    assert!(pair.here.fails(&["set", &task, "--priority", "1"], 1).contains("this machine's queue"));
 }
 
 #[test]

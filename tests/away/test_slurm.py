@@ -14,7 +14,8 @@ CONFIGURATION = Path("/etc/slurm/slurm.conf")
 
 
 def states_of(job: str) -> list[str]:
-    return run("squeue", "--noheader", "--states=all", "--format=%T", "--jobs", job, check=False).stdout.decode().split()
+    listed = run("squeue", "--noheader", "--states=all", "--format=%T", "--jobs", job, check=False)
+    return listed.stdout.decode().split()
 
 
 class SlurmCase(Case):
@@ -90,7 +91,8 @@ class Jobs(SlurmCase):
 
     def test_a_stop_that_comes_too_late_keeps_the_true_end(self) -> None:
         task, job = self.start(f"echo one; {self.await_gate}; exit 3")
-        self.bgctl.wrap("scancel", before=f"touch {self.gate}; while squeue -h -j {job} | grep -q .; do sleep 0.1; done")
+        await_end = f"while squeue --noheader --jobs {job} | grep -q .; do sleep 0.1; done"
+        self.bgctl.wrap("scancel", before=f"touch {self.gate}; {await_end}")
         self.assertNotIn(b"reached", self.bgctl.call("stop", task).stderr)
         self.assertEqual(self.bgctl.end(task), ("failed", "exit", 3))
 
