@@ -161,7 +161,8 @@ class Outages(SlurmCase):
 
     def test_a_failed_node_interrupts(self) -> None:
         task, _ = self.start("echo one; sleep 999")
-        self.addCleanup(run, "scontrol", "update", f"NodeName={NODE}", "State=RESUME")
+        # The node may have registered again by itself, and then there is nothing to resume.
+        self.addCleanup(run, "scontrol", "update", f"NodeName={NODE}", "State=RESUME", check=False)
         run("scontrol", "update", f"NodeName={NODE}", "State=DOWN", "Reason=test")
         self.assertEqual(self.bgctl.end(task)[:2], ("interrupted", "lost"))
         self.assertIn("node failed", self.bgctl.status(task)["detail"])
