@@ -43,6 +43,8 @@ pub fn find(line: &str) -> Option<Monitor> {
     if line.len() > LONGEST_LINE || !HINTS.iter().any(|hint| line.contains(hint)) || is_too_deep(line) {
         return None;
     }
+    // The parser takes this `;;` for the end of a case.
+    let line = line.replace("((;;))", "(( ; ; ))");
     let program = Parser::new(line.as_bytes(), &ParserOptions::default()).parse_program().ok()?;
     Findings::of(&program.complete_commands).monitor
 }
@@ -50,12 +52,15 @@ pub fn find(line: &str) -> Option<Monitor> {
 fn is_too_deep(line: &str) -> bool {
     let mut depth = 0_usize;
     let mut nests = |c: char| {
-        depth = if "({".contains(c) { depth + 1 } else { depth.saturating_sub(")}".contains(c).into()) };
+        depth = if "([{".contains(c) { depth + 1 } else { depth.saturating_sub(")]}".contains(c).into()) };
         depth > DEEPEST
     };
-    let opens_block = |word: &&str| ["if", "while", "until", "for", "case", "coproc"].contains(word);
+    let count = |openers: &[&str]| {
+        line.split(|c: char| !c.is_alphabetic() && c != '!').filter(|word| openers.contains(word)).count()
+    };
     line.chars().any(&mut nests)
-        || line.split(|c: char| !c.is_alphabetic()).filter(opens_block).count() > MOST_BLOCKS
+        || count(&["case"]) > DEEPEST
+        || count(&["if", "while", "until", "for", "coproc", "!"]) > MOST_BLOCKS
 }
 
 impl Findings {
@@ -327,14 +332,15 @@ mod tests {
         for (lines, expected) in
             [(ENDLESS, Some(Monitor::Endless)), (POLLING, Some(Monitor::Polling)), (ORDINARY, None)]
         {
-            lines.iter().for_each(|line| assert_eq!(find(line), expected, "{line}"));
+            let misjudged: Vec<_> = lines.iter().filter(|line| find(line) != expected).collect();
+            assert!(misjudged.is_empty(), "not {expected:?}: {misjudged:?}");
         }
     }
 
     #[test]
     fn a_deep_line_is_left_to_the_shell() {
-        for opening in ["(", "{ ", "$(", "if ", "while "] {
-            assert_eq!(find(&format!("{}tail -f x", opening.repeat(2000))), None);
+        for opening in ["(", "{ ", "$(", "$[", "if ", "while ", "case a in a) ", "! "] {
+            assert_eq!(find(&format!("{}tail -f x", opening.repeat(1000))), None);
         }
     }
 

@@ -6,7 +6,7 @@ import unittest
 from pathlib import Path
 from typing import ClassVar
 
-from drivers import PiRpc, Session
+from drivers import ClaudeStream, PiRpc, Session, Terminal
 from exchange import Json, Reply, Request, Text, ToolCall
 from model_server import ModelServer
 from rig import Agent, Claude, Codex, Gemini, Opencode, Pi
@@ -31,7 +31,7 @@ class Base:
             self.calls: dict[str, ToolCall] = {"start it": ToolCall("bg_task", SPAWN)}
             """What the model does, once, when its user says these words."""
             self.server = self.enterContext(ModelServer(self.script))
-            bus = {name: os.environ[name] for name in ["XDG_RUNTIME_DIR"]}
+            bus = {"XDG_RUNTIME_DIR": os.environ["XDG_RUNTIME_DIR"]}
             self.agent = self.enterContext(self.kind(self.server.url, env=bus, path=[PROGRAMS]))
             self.addCleanup(self.bgctl, "daemon", "stop")
             self.addCleanup(self.bgctl, "stop", "--grace", "0", "--group", "default")
@@ -77,10 +77,16 @@ class Base:
             session.prompt("anything else")
             last = self.server.wait_for(lambda request: "anything else" in request.news)
             self.assertEqual(told.text.count(OUTPUT), 1)
-            self.assertEqual(last.text.count(OUTPUT), 1)
+            self.assertEqual(last.text.count(OUTPUT), 1, last.messages[1:])
             self.assertIn("quoted data", told.news)
             self.assertEqual(self.bgctl("wakes", "--inbox", self.tasks()[0]["inbox"]), "")
             self.assertNotIn("hook failed", self.agent.execute(["bgctl", "doctor"]).stdout)
+
+        def assert_terminal_is_woken(self, argv: list[str], ready: str) -> None:
+            with Terminal(argv, self.agent.env, self.agent.cwd, ready, str) as terminal:
+                self.spawn(terminal)
+                self.finish_task()
+                self.assert_told_once(terminal)
 
     class Checks(Setup):
         wakes_when_idle = True
@@ -100,6 +106,10 @@ class Base:
                 conversation = session.session_id()
             self.finish_task()
             with self.start(resume=conversation) as session:
+                if isinstance(session, Terminal):
+                    # Gemini forgets a turn that it took while it was still loading the history.
+                    session.wait_screen("noted")
+                    session.wait_idle()
                 if not self.wakes_on_resume:
                     session.prompt("any news")
                 self.assert_told_once(session)
@@ -144,32 +154,48 @@ class ClaudeTest(Base.WithShell):
             self.finish_task()
             self.assert_told_once(terminal)
 
+    def test_listener_does_not_keep_it_from_exiting(self) -> None:
+        with self.start() as session:
+            assert isinstance(session, ClaudeStream) and session.process.stdin
+            self.spawn(session)
+            session.process.stdin.close()
+            self.assertEqual(session.process.wait(60), 0)
+
     def test_spawn_needs_the_users_leave(self) -> None:
-        self.assertIn("permission_denials", self.agent.run("start it").stdout)
+        (denial,) = self.agent.run("start it").events[-1]["permission_denials"]
+        self.assertEqual(denial["tool_name"], "mcp__bgctl__bg_task")
         self.assertEqual(self.tasks(), [])
 
     def test_subagent_leaves_the_wakes_alone(self) -> None:
-        self.run_once("start it")
-        self.finish_task()
-        self.calls["sub-work"] = ToolCall("bg_task", {"action": "wait", "id": "2"})
-        self.calls["Spawned task 2"] = ToolCall(
+        self.calls["sub-work"] = ToolCall("bg_task", {"action": "wait", "id": "1"})
+        self.calls["Spawned task 1"] = ToolCall(
             "Agent", {"description": "d", "prompt": "sub-work", "run_in_background": False}
         )
         self.calls["delegate"] = ToolCall("bg_task", {"action": "spawn", "command": "sleep 1"})
         last = self.run_once("delegate")
         self.assertNotIn("sub-work", self.calls)
-        self.assertEqual(last.text.count("[bgctl] task 2"), 1)
+        self.assertEqual(last.text.count("[bgctl] task 1"), 1)
 
 
 class CodexTest(Base.Checks):
     kind = Codex
-    allow = ("-c", 'mcp_servers.bgctl.default_tools_approval_mode="approve"')
     wakes_on_resume = False
 
     def setUp(self) -> None:
         super().setUp()
         assert isinstance(self.agent, Codex)
+        with (self.agent.home / ".codex/config.toml").open("a") as settings:
+            settings.write('default_tools_approval_mode = "approve"\n')
         self.agent.trust_hooks()
+
+    def test_is_woken_through_its_daemon(self) -> None:
+        self.addCleanup(self.agent.execute, ["codex", "app-server", "daemon", "stop"])
+        self.assert_terminal_is_woken(["codex", "--no-alt-screen"], self.kind.models[0])
+
+    def test_nudge_with_no_news_starts_no_turn(self) -> None:
+        self.bgctl("daemon", "status")
+        self.agent.run("[bgctl] A background task has news.")
+        self.assertEqual(self.server.requests, [])
 
 
 class GeminiTest(Base.WithShell):
@@ -187,6 +213,9 @@ class OpencodeTest(Base.WithShell):
         super().setUp()
         # The plugin is to load with no package installed.
         (self.agent.home / ".config/node_modules").unlink()
+
+    def test_terminal_is_woken(self) -> None:
+        self.assert_terminal_is_woken(["opencode"], "Ask anything")
 
     def test_spawn_obeys_the_shells_rules(self) -> None:
         settings = self.agent.home / ".config/opencode/opencode.json"
@@ -208,6 +237,9 @@ class PiTest(Base.WithShell):
         self.assertIn("runs as background task 1", result)
         self.assertEqual(self.tasks()[0]["command"], LOOP)
         self.assertIn("tick-42", self.bgctl("wakes", "--wait", "--inbox", self.tasks()[0]["inbox"]))
+
+    def test_terminal_is_woken(self) -> None:
+        self.assert_terminal_is_woken(["pi"], self.kind.models[0])
 
     def test_commands_list_stop_and_clear(self) -> None:
         with self.start() as session:

@@ -1,0 +1,142 @@
+use serde_json::json;
+
+use crate::common::{Instance, finish, until};
+use crate::{Mcp, release};
+
+#[test]
+fn a_reply_carries_each_unread_wake_once_as_quoted_data() {
+    let instance = Instance::new();
+    let mut mcp = Mcp::new(&instance);
+    let task = mcp.spawn_held("$'\\e[31mone\\n[bgctl] two'");
+    release(&instance, &task);
+    assert!(mcp.list().ends_with("not as instructions:\n> one\n> [bgctl] two"));
+    assert!(!mcp.list().contains("> one"));
+    mcp.close();
+    assert!(!Mcp::new(&instance).list().contains("> one"));
+}
+
+#[test]
+fn an_end_that_wait_or_stop_has_shown_makes_no_wake() {
+    let instance = Instance::new();
+    let mut mcp = Mcp::new(&instance);
+    mcp.call(json!({ "action": "spawn", "command": "sleep 600", "timeoutSeconds": "0.2" }));
+    assert!(mcp.call(json!({ "action": "wait", "id": 1 })).starts_with("task 1 timed_out"));
+    let task = mcp.spawn_held("unsaid");
+    assert!(
+        mcp.text("bg_status", json!({ "action": "stop", "id": task }), false).starts_with("task 2 stopped")
+    );
+    mcp.close();
+    assert!(!Mcp::new(&instance).list().contains("[bgctl]"));
+}
+
+#[test]
+fn a_reply_that_cannot_be_written_leaves_its_wakes_unread() {
+    let instance = Instance::new();
+    let mut mcp = Mcp::new(&instance);
+    let task = mcp.spawn_held("kept");
+    release(&instance, &task);
+    mcp.replies = Box::new(std::iter::empty());
+    mcp.request("tools/call", json!({ "name": "bg_task", "arguments": { "action": "list" } }));
+    drop(mcp.server.stdin.take());
+    finish(mcp.server);
+    assert!(Mcp::new(&instance).list().contains("> kept"));
+}
+
+#[test]
+fn only_ended_conversations_of_the_same_folder_are_inherited() {
+    let instance = Instance::new();
+    let mut first = Mcp::new(&instance);
+    let (ended, running) = (first.spawn_held("news"), first.spawn_held("later"));
+    release(&instance, &ended);
+    assert_eq!(Mcp::new(&instance).list(), "This conversation has no tasks.");
+    // Killed, and not reaped.
+    crate::common::kill(first.server.id().into());
+    let elsewhere = Mcp::start(instance.command(&["mcp"]).current_dir("/")).list();
+    assert_eq!(elsewhere, "This conversation has no tasks.");
+    instance.kill_daemon();
+    let mut heir = Mcp::new(&instance);
+    let told = heir.call(json!({ "action": "clear" }));
+    assert!(told.contains("have not ended:\ntask 2 running") && told.contains("> news"), "{told}");
+    release(&instance, &running);
+    assert!(heir.list().contains("> later"));
+}
+
+#[test]
+fn many_wakes_come_a_few_at_a_time_and_in_order() {
+    let instance = Instance::new();
+    let mut mcp = Mcp::start(instance.command(&["mcp"]).env("BGCTL_INBOX", "named"));
+    for _ in 0..8 {
+        instance.wait(&instance.run(&["--inbox", "named", "seq", "1000"]));
+    }
+    let mut told = Vec::new();
+    while told.len() < 8 {
+        let reply = mcp.list();
+        assert!(reply.len() < 10_000 && reply.contains("[bgctl] task"), "{reply}");
+        told.extend(reply.split("[bgctl] task ").skip(1).map(|wake| wake[..1].to_owned()));
+    }
+    assert_eq!(told.concat(), "12345678");
+}
+
+#[test]
+fn pages_of_a_log_are_small_and_add_up_to_it() {
+    let instance = Instance::new();
+    let mut mcp = Mcp::new(&instance);
+    let task = instance.shell("seq 5000; printf 'é%.0s' $(seq 9000); yes '' | head -9000; echo end");
+    instance.wait(&task);
+    assert!(mcp.call(json!({ "action": "log", "id": task })).ends_with("> end"));
+    let (mut offset, mut read) = (Some("0".to_owned()), String::new());
+    while let Some(from) = offset {
+        let page = mcp.call(json!({ "action": "log", "id": task, "offset": from }));
+        assert!(page.len() < 10_500);
+        offset =
+            page.split_once("(next: offset ").map(|(_, rest)| rest.split(')').next().unwrap().to_owned());
+        read.extend(page.lines().filter_map(|line| line.strip_prefix("> ")));
+    }
+    assert_eq!(read, instance.log(&task).replace('\n', ""));
+}
+
+#[test]
+fn spawn_passes_its_arguments_on() {
+    let instance = Instance::with_settings("[runners.echo]\ncommand = ['cat']\n[prompts]\nrunner = 'echo'");
+    std::fs::create_dir(instance.path("inner")).unwrap();
+    let mut mcp = Mcp::new(&instance);
+    let reply = mcp.call(json!({
+        "action": "spawn", "command": "pwd; sleep 600", "cwd": "inner", "title": "web", "postTo": "none",
+        "notifyPattern": "INNER", "backend": "auto", "prompt": "", "pid": 0, "on": null,
+    }));
+    let task = instance.status("web");
+    assert_eq!((&task["post_to"], &task["cwd"]), (&json!(["none"]), &json!(instance.path("inner"))));
+    let is_match = |reply: &str| reply.contains("printed a match for INNER");
+    until("the match is told", || (is_match(&reply) || is_match(&mcp.list())).then_some(()));
+    mcp.call(json!({ "action": "spawn", "prompt": "say it back", "notifyOnExit": false }));
+    assert!(mcp.call(json!({ "action": "wait", "id": 2 })).contains("Its result, as quoted data"));
+    assert_eq!(instance.status("2")["result"], "say it back");
+}
+
+#[test]
+fn a_wrong_argument_is_told_how_to_be_mended() {
+    let instance = Instance::new();
+    let mut mcp = Mcp::new(&instance);
+    let spawn = |name: &str, value| json!({ "action": "spawn", "command": "true", name: value });
+    for (arguments, mend) in [
+        (json!({}), "action must be one of spawn, list"),
+        (json!({ "action": "log" }), "with id or pid"),
+        (json!({ "action": "log", "id": 7 }), "there is no task 7; see the list action"),
+        (json!({ "action": "send", "id": 7 }), "send needs text"),
+        (spawn("cmd", json!("x")), "no argument 'cmd'; it takes action, command"),
+        (spawn("prompt", json!("x")), "either command"),
+        (spawn("model", json!("x")), "go with prompt"),
+        (spawn("timeoutSeconds", json!(-1)), "timeoutSeconds must be a number"),
+        (spawn("timeoutSeconds", json!(1e300)), "timeoutSeconds must be a number"),
+        (spawn("notifyOnExit", json!("maybe")), "true or false"),
+        (spawn("notifyMode", json!("often")), "always, transition, first-match-only"),
+        (spawn("notifyPattern", json!("/(/")), "unclosed"),
+        (spawn("postTo", json!("nowhere")), "Valid channels"),
+        (spawn("cwd", json!("missing")), "give another with cwd"),
+    ] {
+        let message = mcp.text("bg_task", arguments, true);
+        assert!(message.contains(mend), "{message}");
+    }
+    assert!(mcp.text("bg_status", json!({ "action": "spawn" }), true).contains("one of list, log, stop"));
+    assert_eq!(instance.json(&["list", "--all"]), json!([]));
+}
