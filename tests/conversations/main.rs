@@ -28,7 +28,10 @@ impl Mcp {
         let mut server = piped(command.stdin(Stdio::piped()));
         let mut mcp = Self { replies: Box::new(lines_of(&mut server)), server };
         let client = json!({ "name": "test", "version": "1" });
-        mcp.ask("initialize", json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client }));
+        mcp.ask(
+            "initialize",
+            json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client }),
+        );
         mcp.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
         mcp
     }
