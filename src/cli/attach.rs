@@ -9,6 +9,7 @@ use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::thread;
 use std::time::Duration;
 
+use nix::sys::signal::SigSet;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 use signal_hook::iterator::Signals;
 
@@ -94,6 +95,8 @@ fn attach(client: &mut Client, task: &TaskView, detach_key: DetachKey) -> Result
     // No buffer, so that a flood of output takes turns with the keys.
     let (events, inbox) = mpsc::sync_channel(0);
     let mut signals = Signals::new([SIGWINCH, SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
+    // The dashboard starts this with SIGWINCH blocked.
+    SigSet::empty().thread_set_mask().map_err(io::Error::from)?;
     let keyboard = Keyboard::take(task.tty, detach_key)?;
     let (mut screen, shown) = Screen::resume(client.open_log(task)?.as_ref())?;
 

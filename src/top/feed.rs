@@ -83,7 +83,7 @@ impl Feeds {
             let mut seen = 0;
             while let Ok(Some(growth)) = client.await_output(&task, seen, None) {
                 seen = client.open_log(&task).ok().flatten().and_then(|log| log.end().ok()).unwrap_or(seen);
-                outlet.send(Message::LogGrew);
+                outlet.send(Message::Redraw);
                 if growth.has_ended {
                     return;
                 }

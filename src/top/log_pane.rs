@@ -52,8 +52,8 @@ impl LogPane {
         let to = match lines {
             i64::MIN => 0,
             i64::MAX => u64::MAX,
-            ..0 => back(log, from, lines.unsigned_abs())?,
-            0.. => forward(log, from, lines.unsigned_abs())?,
+            _ if lines < 0 => back(log, from, lines.unsigned_abs())?,
+            _ => forward(log, from, lines.unsigned_abs())?,
         };
         self.go_to(log, to)
     }

@@ -45,7 +45,8 @@ enum Message {
         asked: Vec<TaskId>,
         tasks: Vec<TaskView>,
     },
-    LogGrew,
+    /// The log has grown, or the terminal has a new size.
+    Redraw,
     /// The end of the line that a search found in this task's log.
     Found(TaskId, Option<u64>),
     /// What came of an action.
@@ -59,6 +60,7 @@ pub fn run(mut client: Client, group: Option<String>) -> Result<()> {
     // Before the screen is taken, so that a refusal reads like any other command's.
     let board = Board::fetch(&mut client, group.map_or(Scope::Overview, Scope::Group))?;
     let (sender, messages) = mpsc::channel();
+    terminal::watch_size(sender.clone()).context("cannot watch the terminal's size")?;
     let (mut signals, to_main) = (Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?, sender.clone());
     thread::spawn(move || signals.forever().try_for_each(|_| to_main.send(Message::Quit).map_err(drop)));
     let mut app = App::new(client, sender.clone(), board);

@@ -5,6 +5,7 @@ use std::mem::ManuallyDrop;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
 
+use nix::sys::signal::{SigSet, Signal};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event;
 
@@ -26,6 +27,15 @@ impl Drop for Screen {
         let _ = self.0.show_cursor();
         let _ = ratatui::try_restore();
     }
+}
+
+/// Takes resizes away from crossterm, which leaves unread any key that comes together with one.
+/// Call it before any other thread is started.
+pub fn watch_size(sender: Sender<Message>) -> nix::Result<()> {
+    let resizes = SigSet::from(Signal::SIGWINCH);
+    resizes.thread_block()?;
+    thread::spawn(move || while resizes.wait().is_ok() && sender.send(Message::Redraw).is_ok() {});
+    Ok(())
 }
 
 /// It waits for each event to be dealt with, so that it takes no key that is meant for an attached task.

@@ -43,7 +43,7 @@ fn input_stays_open_through_a_daemon_kill() {
 #[test]
 fn a_tty_task_has_a_controlling_terminal() {
     let bgctl = Instance::new();
-    let id = bgctl.run(&["--tty", "-c", "test -t 0 -a -t 1 -a -t 2 && stty size </dev/tty && exec cat"]);
+    let id = bgctl.run(&["--tty", "-c", "test -t 0 -a -t 1 -a -t 2 && exec cat <(stty size </dev/tty) -"]);
     bgctl.await_output(&id, "24 80");
     bgctl.ok(&["send", &id, "--raw", "\x03"]);
     assert_eq!(bgctl.wait(&id), 130);

@@ -1,6 +1,9 @@
 //! `bgctl top`.
 
+use std::os::unix::fs::OpenOptionsExt;
+
 use rustix::process::Signal;
+use rustix::termios::tcgetwinsize;
 
 use crate::attach::{DETACH, ECHO};
 use crate::common::{Instance, signal, succeeded, until};
@@ -138,6 +141,14 @@ fn attach_borrows_the_terminal_and_hands_it_back() {
     top.await_taken();
     top.press("qs\r");
     top.await_output("got <qs>");
+    top.resize(30, 90);
+    let pid = &bgctl.status(&id)["pid"];
+    let terminal = std::fs::File::options()
+        .read(true)
+        .custom_flags(libc::O_NOCTTY)
+        .open(format!("/proc/{pid}/fd/0"))
+        .unwrap();
+    until("the task is resized", || (tcgetwinsize(&terminal).unwrap().ws_col == 90).then_some(()));
     top.press(DETACH);
     until("the dashboard is back", || (top.output().matches("\x1b[?1049h").count() == 2).then_some(()));
     top.await_line(&["Task 2", "running"]);
@@ -190,11 +201,13 @@ fn no_size_is_too_small_for_any_view() {
     let mut top = top(&bgctl);
     for (rows, columns) in [(1, 1), (3, 200), (40, 7), (0, 0)] {
         top.resize(rows, columns);
-        top.press("2jG3j\r4jf1\rkgGlh/x\rn?xq");
+        top.press("\rkgGlh/x\rn?x2jG3j\r4jffff");
     }
     top.resize(24, 80);
     top.press("?");
     top.await_line(&["Ctrl-Z", "suspend"]);
+    top.resize(24, 120);
+    top.await_line(&[&"─".repeat(100)]);
 }
 
 #[test]
