@@ -4,28 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
+use clap::ValueEnum;
 use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 
-use crate::model::name_of;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Agent {
-    Claude,
-    Codex,
-    Gemini,
-    Opencode,
-    Pi,
-}
-
-impl Agent {
-    pub const ALL: [Self; 5] = [Self::Claude, Self::Codex, Self::Gemini, Self::Opencode, Self::Pi];
-
-    fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|agent| name_of(agent) == name)
-    }
-}
+use crate::model::conversation::Agent;
 
 #[derive(Clone, Debug)]
 pub struct Runner {
@@ -67,7 +50,8 @@ impl Runners {
     }
 
     pub fn names(&self) -> Vec<String> {
-        let mut names: Vec<_> = Agent::ALL.iter().map(name_of).chain(self.0.keys().cloned()).collect();
+        let mut names: Vec<_> =
+            Agent::ALL.iter().map(Agent::to_string).chain(self.0.keys().cloned()).collect();
         names.sort();
         names.dedup();
         names
@@ -78,7 +62,7 @@ impl Runners {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table such as [runners.claude]")]
 struct Table {
-    agent: Option<Agent>,
+    agent: Option<String>,
     program: Option<String>,
     args: Vec<String>,
     command: Option<Vec<String>>,
@@ -102,8 +86,10 @@ impl Table {
         let kind = match (agent, command, url) {
             (_, _, None) if token.is_some() => return Err("takes a token only with a url"),
             (agent, None, None) => {
-                let agent = agent.or(Agent::named(name)).ok_or("needs a command, a url or an agent")?;
-                Kind::Agent { agent, program: program.unwrap_or_else(|| name_of(&agent)), args }
+                let agent = Agent::from_str(agent.as_deref().unwrap_or(name), false).map_err(
+                    |_| "needs a command, a url or an agent, which is claude, codex, gemini, opencode or pi",
+                )?;
+                Kind::Agent { agent, program: program.unwrap_or_else(|| agent.to_string()), args }
             }
             (None, ..) if program.is_some() => return Err("takes a program only if it is an agent"),
             (None, Some(command), None) if command.first().is_none_or(String::is_empty) => {

@@ -7,9 +7,10 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from drivers import poll
 from exchange import Json
 from rig import Agent
+
+from drivers import poll
 
 BGCTL = Path("target/debug/bgctl").resolve()
 PATIENCE = 120

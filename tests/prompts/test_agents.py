@@ -5,10 +5,11 @@ import os
 import threading
 from unittest import mock
 
-from drivers import poll
 from model_server import ModelServer, Reply, Request, Text, ToolCall, api_error, usage_limit
 from rig import Agent, Claude, Codex, Gemini, Opencode, Pi
 from tasks import PATIENCE, Instance, bgctl, prompt, settled, status
+
+from drivers import poll
 
 
 class Base:
@@ -135,7 +136,19 @@ class ClaudeTest(Base.Checks):
 
 class CodexTest(Base.Checks):
     kind = Codex
-    shell_args = ("--sandbox", "workspace-write")
+
+    def test_sandbox_of_the_settings_holds_after_a_pause(self) -> None:
+        self.settings.write_text('[runners.codex]\nargs = ["--sandbox", "read-only"]\n')
+        self.server.script = usage_limit
+        task = prompt(self.agent, "go")
+        settled(task, "paused")
+        call = self.agent.shell("touch written")
+        self.server.script = lambda request: Text("done") if request.tool_results else call
+        bgctl("resume", task)
+        settled(task, "completed")
+        self.assertNotIn("new conversation", bgctl("log", task))
+        self.assertRegex(self.server.requests[-1].tool_results[0], "Read-only|denied")
+        self.assertFalse((self.agent.cwd / "written").exists())
 
     def test_denial_shows(self) -> None:
         escalated = {"sandbox_permissions": "require_escalated", "justification": "to write"}

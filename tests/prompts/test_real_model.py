@@ -3,9 +3,10 @@
 import subprocess
 import urllib.request
 
-from drivers import poll
 from rig import TOOLS
 from tasks import PATIENCE, Instance, bgctl, settled
+
+from drivers import poll
 
 PORT = "18080"
 URL = f"http://127.0.0.1:{PORT}"

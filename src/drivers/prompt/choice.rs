@@ -4,11 +4,12 @@ use std::path::Path;
 
 use super::{agents, command, server};
 use crate::config::Settings;
-use crate::config::runners::{Agent, Kind};
+use crate::config::runners::Kind;
 use crate::error::{Error, Result};
 use crate::keeper::orders::Surroundings;
+use crate::model::conversation::Agent;
 use crate::model::spec::Prompt;
-use crate::model::{name_of, text};
+use crate::model::text;
 use crate::programs;
 
 const LONGEST_NAME: usize = 256;
@@ -100,7 +101,7 @@ fn only_agent(settings: &Settings, surroundings: &Surroundings, cwd: &Path) -> R
         // The settings say where it is.
         _ => true,
     };
-    let installed: Vec<_> = Agent::ALL.iter().map(name_of).filter(is_installed).collect();
+    let installed: Vec<_> = Agent::ALL.iter().map(Agent::to_string).filter(is_installed).collect();
     let (fault, names) = match &installed[..] {
         [only] => return Ok(only.clone()),
         [] => ("no coding agent is on PATH", settings.runners.names()),

@@ -1,25 +1,45 @@
 //! Usage limits: telling one from other errors, and when to try again. Most runners give only words.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime, civil};
-use regex::{Captures, RegexBuilder};
+use regex::{Captures, Regex, RegexBuilder};
 
 use crate::model::amounts::parse_duration;
 
-const SPENT: &str = r"usage[ _]limit|hit your [\w -]{0,30}limit|(hour|daily|weekly|session) limit reached|(current|daily|your) quota|quota exceeded for|exhausted your capacity";
-const THROTTLED: &str = r"rate[ _-]?limit|too many requests|resource_exhausted|^429\b|\(429\)|(status|http|error|code)\W{1,3}429\b";
+static SPENT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"usage[ _]limit|hit your [\w -]{0,30}limit|(hour|daily|weekly|session) limit reached|(current|daily|your) quota|quota exceeded for|exhausted your capacity",
+    )
+});
+static THROTTLED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"rate[ _-]?limit|too many requests|resource_exhausted|^429\b|\(429\)|(status|http|error|code)\W{1,3}429\b",
+    )
+});
 /// Waiting mends none of these, unless a reset is named too.
-const FOR_GOOD: &str = r"insufficient_quota|credits_required|credit balance|billing|request too large";
+static FOR_GOOD: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"insufficient_quota|credits_required|credit balance|billing|request too large")
+});
 
-const EPOCH: &str = r"(?:resets_at\W{1,4}|limit reached\|)([0-9]{10})\b";
-const DELAY: &str = r"(?:try again|retry|resets?) (?:in|after) ~?((?:[0-9]+(?:\.[0-9]+)? ?(?:days?|hours?|hrs?|minutes?|mins?|seconds?|secs?|ms|[dhms]) ?)+)";
-const CLOCK: &str = r"(?x) (?:try\ again|resets?) \s (?:(?:at|on) \s)?
+static EPOCH: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?:resets_at\W{1,4}|limit reached\|)([0-9]{10})\b"));
+static DELAY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?:try again|retry|resets?) (?:in|after) ~?((?:[0-9]+(?:\.[0-9]+)? ?(?:days?|hours?|hrs?|minutes?|mins?|seconds?|secs?|ms|[dhms]) ?)+)",
+    )
+});
+static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?x) (?:try\ again|resets?) \s (?:(?:at|on) \s)?
     (?: (?<weekday>mon|tue|wed|thu|fri|sat|sun) [a-z]* ,? \s )?
     (?: (?<month>[a-z]{3}) [a-z]* \s (?<day>[0-9]{1,2}) (?:st|nd|rd|th)? ,? \s (?: (?<year>[0-9]{4}) ,? \s )? )?
     (?:at \s)? (?<hour>[0-9]{1,2}) (?: : (?<minute>[0-9]{2}) )? \s? (?<half>[ap]m)
-    (?: \s \( (?<zone>[\w/+-]+) \) )?";
+    (?: \s \( (?<zone>[\w/+-]+) \) )?",
+    )
+});
 
 const MINUTE: Duration = Duration::from_secs(60);
 const FIRST_GUESS: Duration = Duration::from_secs(5 * 60);
@@ -37,7 +57,7 @@ pub enum Kind {
 }
 
 pub fn of(error: &str, has_reset: bool) -> Option<Kind> {
-    match [FOR_GOOD, SPENT, THROTTLED].map(|pattern| find(pattern, error).is_some()) {
+    match [&FOR_GOOD, &SPENT, &THROTTLED].map(|pattern| pattern.is_match(error)) {
         [true, ..] if !has_reset => None,
         [_, true, _] => Some(Kind::Spent),
         [_, _, true] => Some(Kind::Throttled),
@@ -47,9 +67,9 @@ pub fn of(error: &str, has_reset: bool) -> Option<Kind> {
 
 /// The time that an error names for its limit's reset.
 pub fn reset(error: &str, now: &ZonedDateTime) -> Option<Timestamp> {
-    let epoch = || Timestamp::from_second(find(EPOCH, error)?[1].parse().ok()?).ok();
-    let delay = || now.timestamp().checked_add(parse_duration(&find(DELAY, error)?[1]).ok()?).ok();
-    epoch().or_else(delay).or_else(|| on_the_clock(&find(CLOCK, error)?, now))
+    let epoch = || Timestamp::from_second(EPOCH.captures(error)?[1].parse().ok()?).ok();
+    let delay = || now.timestamp().checked_add(parse_duration(&DELAY.captures(error)?[1]).ok()?).ok();
+    epoch().or_else(delay).or_else(|| on_the_clock(&CLOCK.captures(error)?, now))
 }
 
 /// `None` once it is time to give up.
@@ -60,8 +80,8 @@ pub fn next_try(reset: Option<Timestamp>, limits_in_a_row: u32, now: Timestamp) 
     (limits_in_a_row < MOST_IN_A_ROW).then(|| reset.unwrap_or(now).clamp(earliest, now + LONGEST_WAIT))
 }
 
-fn find<'a>(pattern: &str, text: &'a str) -> Option<Captures<'a>> {
-    RegexBuilder::new(pattern).case_insensitive(true).build().ok()?.captures(text)
+fn pattern(source: &str) -> Regex {
+    RegexBuilder::new(source).case_insensitive(true).build().expect("the tests use each pattern")
 }
 
 /// The next time that fits all that was said of it.

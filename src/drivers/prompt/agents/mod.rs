@@ -16,9 +16,9 @@ use self::transcript::{Event, Transcript};
 use super::child;
 use super::choice::{Choice, Efforts};
 use super::{End, Handle, log, with_context};
-use crate::config::runners::Agent;
 use crate::drivers::Drive;
 use crate::error::Result;
+use crate::model::conversation::Agent;
 use crate::model::spec::Prompt;
 use crate::model::task::Phase;
 

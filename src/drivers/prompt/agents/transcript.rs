@@ -243,8 +243,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::config::runners::Agent;
     use crate::drivers::prompt::agents::dialect;
+    use crate::model::conversation::Agent;
 
     fn play<'a>(agent: Agent, pieces: impl Iterator<Item = &'a [u8]>) -> (String, Option<String>) {
         let mut transcript = Transcript::new(dialect(agent), Answer::default());
