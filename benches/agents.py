@@ -12,7 +12,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,7 @@ SESSION = f"bench-{os.getpid()}"
 Sampler = Callable[[], float]
 
 
-def run_with(argv: Sequence[str], env: dict[str, str], given: object) -> float:
+def run_with(argv: list[str], env: dict[str, str], given: object) -> float:
     """Seconds for a program that is handed JSON on standard input, as a hook is."""
     reader, writer = os.pipe()
     os.write(writer, json.dumps(given).encode())
