@@ -11,8 +11,7 @@ use super::{Inbox, text};
 use crate::keeper::bytes::Bytes;
 use crate::keeper::processes::Identity;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ValueEnum)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Agent {
     Claude,
     Codex,
@@ -23,10 +22,6 @@ pub enum Agent {
 
 impl Agent {
     pub const ALL: [Self; 5] = [Self::Claude, Self::Codex, Self::Gemini, Self::Opencode, Self::Pi];
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|agent| agent.name() == name)
-    }
 
     pub fn name(self) -> &'static str {
         match self {

@@ -83,8 +83,8 @@ impl Event {
 
 /// Returns the exit status. Words that a later version has installed are passed over.
 pub fn run(agent: &str, event: &str) -> u8 {
-    let (Some(agent), Ok(event), Ok(paths)) =
-        (Agent::named(agent), Event::from_str(event, false), Paths::from_env())
+    let (Ok(agent), Ok(event), Ok(paths)) =
+        (Agent::from_str(agent, false), Event::from_str(event, false), Paths::from_env())
     else {
         return 0;
     };
