@@ -2,6 +2,9 @@
 
 use crate::keeper::bytes::Bytes;
 
+/// An error quotes nothing, since a line may hold a token.
+type Parsed<T> = Result<T, &'static str>;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Line {
     Variable(Bytes, Bytes),
@@ -17,8 +20,8 @@ pub struct Entry {
     pub input: Option<Bytes>,
 }
 
-/// Each line that is no comment, with its number. An error quotes nothing, since a line may hold a token.
-pub fn parse(text: &[u8]) -> Result<Vec<(usize, Result<Line, &'static str>)>, &'static str> {
+/// Each line that is no comment, with its number.
+pub fn parse(text: &[u8]) -> Parsed<Vec<(usize, Parsed<Line>)>> {
     if text.contains(&0) {
         return Err("it holds a NUL byte; save it as UTF-8");
     }
@@ -38,7 +41,7 @@ pub fn parse(text: &[u8]) -> Result<Vec<(usize, Result<Line, &'static str>)>, &'
     Ok(lines.filter(|(_, line)| !matches!(line, [] | [b'#', ..])).map(read).collect())
 }
 
-fn parse_line(line: &[u8]) -> Result<Line, &'static str> {
+fn parse_line(line: &[u8]) -> Parsed<Line> {
     let fields = match line[0] {
         b'@' => 1,
         b'*' | b'0'..=b'9' => 5,
@@ -93,7 +96,7 @@ fn split_at_percents(text: &[u8]) -> Vec<Vec<u8>> {
 mod tests {
     use super::*;
 
-    fn lines(text: &[u8]) -> Vec<Result<Line, &'static str>> {
+    fn lines(text: &[u8]) -> Vec<Parsed<Line>> {
         parse(text).unwrap().into_iter().map(|(_, line)| line).collect()
     }
 

@@ -135,7 +135,7 @@ fn unfinished_work_enables_a_service_that_resumes_it() {
     });
 }
 
-#[cfg(feature = "crash-points")]
+#[cfg(debug_assertions)]
 #[test]
 #[ignore = "needs systemd"]
 fn a_crash_at_any_step_leaves_timers_and_database_in_step() {
@@ -148,10 +148,32 @@ fn a_crash_at_any_step_leaves_timers_and_database_in_step() {
             for (command, files) in [(&add[..], 3), (&["schedule", "remove", "x"], 0)] {
                 fs::write(&trigger, passage.to_string()).unwrap();
                 bgctl.ok(command);
-                let _ = fs::remove_file(&trigger);
+                let has_crashed = fs::remove_file(&trigger).is_err();
+                assert!(has_crashed || passage > 1, "{point}");
                 assert_eq!(bgctl.unit_files().len(), files, "{point} {passage}");
                 until("doctor is content", || bgctl.output(&["doctor"]).status.success().then_some(()));
             }
         }
+    }
+}
+
+#[cfg(debug_assertions)]
+#[test]
+#[ignore = "needs systemd"]
+fn the_next_daemon_finishes_a_change_that_nobody_repeats() {
+    let bgctl = Scheduler::new();
+    fs::create_dir_all(bgctl.home.join("crash")).unwrap();
+    let add = ["schedule", "add", "x", "--every", "100d", "run", "true"];
+    for (command, before, after) in [(&add[..], 0, 3), (&["schedule", "remove", "x"], 3, 0)] {
+        let daemon = bgctl.daemon_pid();
+        for point in ["client-after-send", "daemon-before-timer-call"] {
+            fs::write(bgctl.home.join("crash").join(point), "1").unwrap();
+        }
+        assert_eq!(bgctl.output(command).status.code(), None);
+        until("the daemon has crashed", || (!crate::common::is_alive(daemon)).then_some(()));
+        assert_eq!(bgctl.unit_files().len(), before);
+        // It waits for the timers' turn.
+        bgctl.output(&["doctor"]);
+        assert_eq!(bgctl.unit_files().len(), after);
     }
 }
