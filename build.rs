@@ -21,7 +21,7 @@ fn main() {
         fs::write(folder.join(format!("lib{library}.so")), script).expect("OUT_DIR is writable");
     }
     for program in ["bgctl", "bgctl-keeper"] {
-        for argument in [&format!("-L{}", folder.display()), "-static", "-no-pie"] {
+        for argument in [&format!("-L{}", folder.display()), "-static", "-no-pie", "-Wl,-z,norelro"] {
             println!("cargo::rustc-link-arg-bin={program}={argument}");
         }
     }

@@ -60,10 +60,28 @@ impl Lines {
 
 /// The last `chars` characters of `from..to` as plain text.
 pub fn tail(log: &LogReader, from: u64, to: u64, chars: usize) -> io::Result<String> {
-    // Room for wide characters, and for escapes that will be removed.
-    let start = to.saturating_sub(chars as u64 * 8).max(from);
+    Ok(text::last_chars(plain(log, start_of_tail(to, chars).max(from), to)?.trim_end(), chars).to_owned())
+}
+
+/// At least such a tail, but starting at the start of a line if it has more than one.
+pub fn last_lines(log: &LogReader, from: u64, to: u64, chars: usize) -> io::Result<String> {
+    let start = start_of_tail(to, chars).max(from);
+    let text = plain(log, start, to)?;
+    Ok(text
+        .trim_end()
+        .split_once('\n')
+        .filter(|_| start > from)
+        .map_or(&*text, |(_, whole)| whole)
+        .to_owned())
+}
+
+/// With room for wide characters, and for escapes that will be removed.
+fn start_of_tail(end: u64, chars: usize) -> u64 {
+    end.saturating_sub(chars as u64 * 8)
+}
+
+fn plain(log: &LogReader, from: u64, to: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
-    log.copy(start, to, &mut bytes)?;
-    let plain = text::plain(&bytes);
-    Ok(text::last_chars(plain.trim_end(), chars).to_owned())
+    log.copy(from, to, &mut bytes)?;
+    Ok(text::plain(&bytes))
 }

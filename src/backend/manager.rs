@@ -103,6 +103,15 @@ impl Manager {
         Ok(())
     }
 
+    /// This manager, or the system's, which may have taken this one's bus away already.
+    pub async fn is_stopping(&self) -> bool {
+        let says_so = async |manager: &Self| {
+            let state = manager.property(MANAGER_PATH, MANAGER, "SystemState").await;
+            state.and_then(String::try_from).is_ok_and(|state| state == "stopping")
+        };
+        says_so(self).await || says_so(&Self::new(Scope::System)).await
+    }
+
     pub async fn learn_cgroup(&self) -> zbus::Result<()> {
         *self.cgroup.borrow_mut() =
             Some(self.property(MANAGER_PATH, MANAGER, "ControlGroup").await?.try_into()?);

@@ -56,7 +56,7 @@ impl Backends {
     }
 
     pub fn unit_name(&self, keeper: &str) -> String {
-        format!("bgctl-{}-{keeper}.service", self.tag)
+        format!("bgctl-{}-{}.service", self.tag, keeper.trim_start_matches(crate::keeper::claim::PREFIX))
     }
 
     /// `link` becomes the keeper's standard input. It closes when the keeper, or its unit, is gone.

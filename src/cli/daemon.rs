@@ -35,7 +35,11 @@ pub fn run(args: Args, json: bool) -> Result<()> {
         }
         Action::Stop => {
             if client.connect_if_running()? {
-                client.call::<()>(&Request::DaemonStop)?;
+                if let queued @ 1.. = client.call::<usize>(&Request::DaemonStop)? {
+                    output::say(&format!(
+                        "queued tasks ({queued}) will wait until the next command starts the daemon"
+                    ));
+                }
                 client.wait_for_hang_up();
             }
             Ok(())

@@ -25,6 +25,7 @@ mod wait;
 mod wakes;
 mod watch;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -118,14 +119,31 @@ enum Command {
 
 pub fn main() -> ExitCode {
     // A hook must never fail as a usage error would, and must start as fast as can be.
-    let outcome =
-        agent::hook().unwrap_or_else(|| Cli::try_parse().map_or_else(|error| Err(usage(error)), run));
+    let outcome = agent::hook().unwrap_or_else(|| parse().and_then(run));
     ExitCode::from(outcome.unwrap_or_else(|error| {
         if error.kind != Kind::ClosedPipe {
             output::say(&error.message);
         }
         error.exit_code()
     }))
+}
+
+/// The commonest lines have no options, and building the parser would be a sixth of their time.
+fn parse() -> Result<Cli> {
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let is_option = |word: &OsString| word.as_encoded_bytes().starts_with(b"-");
+    let command = match &arguments[..] {
+        [] => None,
+        [verb] if verb == "list" => None,
+        [verb, end, argv @ ..] if verb == "run" && end == "--" && !argv.is_empty() => {
+            Some(Command::Run(run::Args::of(argv)))
+        }
+        [verb, program, ..] if verb == "run" && !is_option(program) => {
+            Some(Command::Run(run::Args::of(&arguments[1..])))
+        }
+        _ => return Cli::try_parse().map_err(usage),
+    };
+    Ok(Cli { json: false, command })
 }
 
 /// A bad value gets one line, like any other error. Help and the rest are left to clap.

@@ -52,6 +52,10 @@ pub struct RerunArgs {
 }
 
 impl Args {
+    pub fn of(argv: &[OsString]) -> Self {
+        Self { argv: argv.into(), line: None, batch: false, options: TaskOptions::default() }
+    }
+
     pub fn into_parts(self) -> Result<(Vec<Job>, TaskOptions)> {
         let jobs = match self.line {
             _ if self.batch => batch(io::stdin().lock())?,

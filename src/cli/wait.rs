@@ -14,6 +14,9 @@ use crate::model::pattern::Pattern;
 use crate::model::task::Phase;
 use crate::model::view::{GroupView, TaskView};
 
+/// Each takes a thread and a connection.
+const MOST_SEARCHED: usize = 250;
+
 #[derive(clap::Args)]
 #[command(
     after_help = "It exits as the task did, or as the first that did not complete: with its code, 128 + its signal,
@@ -75,6 +78,12 @@ fn wait_for_match(
     json: bool,
 ) -> Result<u8> {
     let ids: Vec<_> = client.call(&Request::Find(selection))?;
+    if ids.len() > MOST_SEARCHED {
+        return Err(Error::usage(format!(
+            "--for follows at most {MOST_SEARCHED} tasks, and these are {}; name the ones that matter",
+            ids.len()
+        )));
+    }
     let (sender, results) = std::sync::mpsc::channel();
     let (paths, inbox) = (client.paths.clone(), client.inbox.clone());
     client.each_task(&ids, |task| {

@@ -15,7 +15,7 @@ use crate::keeper::orders::Surroundings;
 use crate::keeper::sys;
 
 /// These describe the caller's own unit or task, and would mislead another.
-const NOT_INHERITED: [&str; 8] = [
+const NOT_INHERITED: [&str; 9] = [
     "INVOCATION_ID",
     "JOURNAL_STREAM",
     "NOTIFY_SOCKET",
@@ -24,6 +24,7 @@ const NOT_INHERITED: [&str; 8] = [
     "LISTEN_FDNAMES",
     "BGCTL_TASK_ID",
     "BGCTL_SLOT",
+    "BGCTL_SLOTS",
 ];
 
 pub fn surroundings() -> Surroundings {

@@ -29,6 +29,9 @@ use wire::{Envelope, LARGEST_REQUEST, PAGE, Request, Submission, Submitted};
 /// A daemon that dies this often, each time within a second, is dying of the request.
 const MOST_QUICK_DEATHS: u32 = 25;
 
+/// A daemon that has let a deadline pass by this much is stuck.
+const STUCK: Duration = Duration::from_secs(5);
+
 pub struct Client {
     pub paths: Paths,
     /// The caller's own.
@@ -154,6 +157,7 @@ impl Client {
             key,
             inbox: self.inbox.clone(),
             patience: None,
+            repeats: 0,
             request,
         };
         let mut quick_deaths = 0;
@@ -170,11 +174,15 @@ impl Client {
                 self.launch_daemon()?;
                 self.connect_if_running()?;
             }
-            if let Some(reply) = self.exchange(&line) {
+            if let Some(reply) = self.exchange(&line, envelope.patience) {
                 return serde_json::from_slice(&reply).context("cannot read the daemon's reply")?;
             }
             self.connection = None;
             self.check_not_cancelled(None)?;
+            envelope.repeats += 1;
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline + STUCK) {
+                return Err(Error::new(Kind::Timeout, "the daemon does not answer"));
+            }
             if !self.paths.state.exists() {
                 return Err(Error::failed(format!("{} has been removed", self.paths.state.display())));
             }
@@ -185,13 +193,18 @@ impl Client {
         ))
     }
 
-    fn exchange(&mut self, line: &[u8]) -> Option<Vec<u8>> {
+    fn exchange(&mut self, line: &[u8], patience: Option<Duration>) -> Option<Vec<u8>> {
         let connection = self.connection.as_mut()?;
         crash::point("client-before-send");
         (&*connection.get_ref().0).write_all(line).ok()?;
         crash::point("client-after-send");
         let mut reply = Vec::new();
+        let limit = |connection: &BufReader<SharedSocket>, time| {
+            patience.map(|_| connection.get_ref().0.set_read_timeout(time))
+        };
+        limit(connection, patience.map(|patience| patience + STUCK));
         connection.read_until(b'\n', &mut reply).ok()?;
+        limit(connection, None);
         crash::point("client-after-reply");
         reply.ends_with(b"\n").then_some(reply)
     }

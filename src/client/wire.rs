@@ -29,6 +29,9 @@ pub struct Envelope<R> {
     pub inbox: Inbox,
     /// How long the daemon may take before it answers [`crate::error::Kind::Timeout`].
     pub patience: Option<Duration>,
+    /// How often it has been sent before.
+    #[serde(default)]
+    pub repeats: u32,
     pub request: R,
 }
 
@@ -79,10 +82,7 @@ pub enum Request {
         task: TaskRef,
         setting: Setting,
     },
-    SetPriority {
-        task: TaskRef,
-        priority: i32,
-    },
+
     /// `()`
     Send {
         task: TaskRef,
@@ -133,7 +133,7 @@ pub enum Request {
     Doctor,
     /// [`DaemonStatus`]
     DaemonStatus,
-    /// `()`; the connection closes when the daemon has gone
+    /// `usize`, how many tasks it leaves queued; the connection closes when the daemon has gone
     DaemonStop,
     Notify(crate::notify::Request),
     Schedule(crate::schedule::Request),

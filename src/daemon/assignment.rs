@@ -70,6 +70,7 @@ impl Core {
             keeper.and_then(|keeper| keeper.duty.as_ref()).filter(|duty| duty.is_committed && !duty.is_sent);
         let Some((id, run)) = due.map(|duty| (duty.task, duty.run)) else { return Ok(()) };
         if self.keepers.of_task(id).count() > 1 {
+            self.stop_counting_as_starting(name);
             return Ok(());
         }
         let task = self.task(id)?;
@@ -95,6 +96,10 @@ impl Core {
         surroundings.set("BGCTL_TASK_ID", task.id.to_string());
         if let Some(slot) = place.and_then(|place| place.slots.first()) {
             surroundings.set("BGCTL_SLOT", slot.to_string());
+        }
+        if let Some(place) = place.filter(|place| place.slots.len() > 1) {
+            surroundings
+                .set("BGCTL_SLOTS", place.slots.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
         }
         if surroundings.var("PYTHONUNBUFFERED").is_none() {
             surroundings.set("PYTHONUNBUFFERED", "1");

@@ -54,7 +54,8 @@ async fn remove(daemon: &Daemon, ids: &[TaskId]) -> Result<()> {
         unlinking.await.context("cannot remove the logs")?;
         daemon.with(|core| {
             core.touch(&Topic::Anything);
-            slice.iter().try_for_each(|&id| core.store.remove_task(id))
+            core.tell_waiters_of_removal(slice)?;
+            core.store.remove_tasks(slice)
         })?;
         daemon.committed().await?;
     }

@@ -10,14 +10,17 @@ use tokio::net::{UnixListener, UnixStream};
 
 use super::serve::Ending;
 use super::{
-    Core, Daemon, Topic, clear, control, conversations, doctor, keepers, logout, lookup, notifier, schedules,
-    wakes,
+    Core, Daemon, Topic, clear, control, conversations, doctor, inheritance, keepers, logout, lookup,
+    notifier, schedules, waiting, wakes,
 };
 use crate::client::wire::{DaemonStatus, Envelope, LARGEST_REQUEST, Request};
 use crate::error::{Error, Kind, Result};
 use crate::keeper::crash;
 use crate::keeper::orders::{GREETING, to_line};
 use crate::model::Inbox;
+
+/// Another client may win the race to start the next daemon, but not for ever.
+const MOST_HAND_OVERS: u32 = 5;
 
 /// Who asks, and under which key.
 pub struct Caller {
@@ -84,10 +87,7 @@ pub async fn serve(daemon: Daemon, socket: UnixStream) {
             _ = socket.fill_buf() => break,
         };
         let Some(outcome) = outcome else { break };
-        // What was held for a `wait` that has not shown it belongs to the next reader.
-        let freed =
-            caller.holder.get().map_or(Ok(()), |holder| daemon.with(|core| core.free_wakes(holder, true)));
-        let line = match freed.and(daemon.committed().await).and(outcome) {
+        let line = match daemon.committed().await.and(outcome) {
             Ok(Reply(line)) => line,
             Err(error) => to_line(&Err::<(), _>(error)),
         };
@@ -148,13 +148,25 @@ async fn answer(daemon: &Daemon, caller: &mut Caller, line: Vec<u8>) -> Option<R
     (caller.key, caller.inbox) = (envelope.key, envelope.inbox);
     daemon.0.borrow_mut().refresh_settings();
     crash::point("daemon-after-request");
+    if matches!(&envelope.request, Request::Submit(submission) if envelope.repeats < MOST_HAND_OVERS && inheritance::falls_short(&submission.surroundings, caller.pid))
+    {
+        daemon.0.borrow_mut().end(Ending::Stop);
+        return None;
+    }
+    let shows_ends = matches!(
+        envelope.request,
+        Request::Wait { shows_ends: true, .. } | Request::Stop { shows_ends: true, .. }
+    );
     let work = route(daemon, caller, envelope.request);
-    Some(match envelope.patience {
+    let outcome = match envelope.patience {
         None => work.await,
         Some(patience) => tokio::time::timeout(patience, work)
             .await
             .unwrap_or_else(|_| Err(Error::new(Kind::Timeout, "still going"))),
-    })
+    };
+    // What was held for it and is not being shown belongs to the next reader.
+    let freed = if shows_ends { daemon.with(|core| core.free_wakes(caller.holder(), true)) } else { Ok(()) };
+    Some(freed.and(outcome))
 }
 
 async fn route(daemon: &Daemon, caller: &Caller, request: Request) -> Result<Reply> {
@@ -173,7 +185,7 @@ async fn route(daemon: &Daemon, caller: &Caller, request: Request) -> Result<Rep
         Request::Status(task) => lookup::status(daemon, caller, &task).await.map(reply),
         Request::Output { task, beyond } => lookup::output(daemon, task, beyond).await.map(reply),
         Request::Wait { tasks, any, shows_ends } => {
-            control::wait(daemon, caller, &tasks, any, shows_ends).await.map(reply)
+            waiting::wait(daemon, caller, &tasks, any, shows_ends).await.map(reply)
         }
         Request::GroupChange { group, unfinished } => {
             lookup::group_change(daemon, &group, unfinished).await.map(reply)
@@ -182,15 +194,6 @@ async fn route(daemon: &Daemon, caller: &Caller, request: Request) -> Result<Rep
             control::stop(daemon, caller, &tasks, grace, shows_ends).await.map(reply)
         }
         Request::Pause { tasks, paused } => control::pause(daemon, caller, tasks, paused).await.map(reply),
-        Request::SetPriority { task, priority } => daemon
-            .with(|core| {
-                core.set(
-                    &task,
-                    &caller.inbox,
-                    crate::client::wire::Setting { priority: Some(priority), ..Default::default() },
-                )
-            })
-            .map(reply),
         Request::Set { task, setting } => {
             daemon.with(|core| core.set(&task, &caller.inbox, setting)).map(reply)
         }
@@ -233,7 +236,7 @@ async fn route(daemon: &Daemon, caller: &Caller, request: Request) -> Result<Rep
         }),
         Request::DaemonStop => daemon.with(|core| {
             core.end(Ending::Stop);
-            Ok(reply(()))
+            Ok(reply(core.group_views().iter().map(|group| group.queued).sum::<usize>()))
         }),
         Request::Notify(request) => notifier::serve(daemon, caller, request).await,
         Request::Schedule(request) => schedules::serve(daemon, caller, request).await,

@@ -1,4 +1,4 @@
-//! Acting on tasks and groups: wait, stop, pause, priority and input.
+//! Acting on tasks and groups: stop, pause, priority and input.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::connection::Caller;
 use super::{Core, Daemon, Topic};
-use crate::client::wire::{Ends, GroupChange, PAGE, Selection, Setting};
+use crate::client::wire::{Ends, GroupChange, Selection, Setting};
 use crate::drivers::read_report;
 use crate::error::{Error, Result};
 use crate::keeper::bytes::Bytes;
@@ -17,53 +17,6 @@ use crate::model::machine::Event;
 use crate::model::spec::DEFAULT_GROUP;
 use crate::model::task::{Phase, State};
 use crate::model::{Inbox, TaskId, TaskRef};
-use crate::store::tasks::Filter;
-
-pub async fn wait(
-    daemon: &Daemon,
-    caller: &Caller,
-    selection: &Selection,
-    any: bool,
-    shows_ends: bool,
-) -> Result<Ends> {
-    let whole_group = selection.group.as_deref().filter(|_| selection.tasks.is_empty());
-    let ids = daemon.with(|core| match whole_group {
-        // Only `--any` and an agent need to know beforehand which tasks these are.
-        Some(_) if !any && !shows_ends => core.filter(selection).map(|_| Vec::new()),
-        _ => core.select(selection, &caller.inbox),
-    })?;
-    let _showing = daemon.with(|core| Ok(shows_ends.then(|| core.begin_showing(caller, &ids))))?;
-    let ended = match whole_group {
-        _ if any && !ids.is_empty() => {
-            let first_to_end =
-                |core: &mut Core| Ok(ids.iter().find(|id| !core.queue.contains(**id)).map(|id| vec![*id]));
-            daemon.until(Topic::Anything, first_to_end).await?
-        }
-        Some(group) => {
-            let drained = |core: &mut Core| {
-                if core.queue.group(group).is_some_and(|group| group.unfinished > 0) {
-                    return Ok(None);
-                }
-                core.store
-                    .find(Filter {
-                        states: &Phase::UNSUCCESSFUL,
-                        group: Some(group),
-                        not_rerun: true,
-                        ..Filter::default()
-                    })
-                    .map(Some)
-            };
-            daemon.until(Topic::Group(group.to_owned()), drained).await?
-        }
-        None => {
-            for &id in &ids {
-                daemon.until(Topic::Task(id), |core| Ok((!core.queue.contains(id)).then_some(()))).await?;
-            }
-            ids
-        }
-    };
-    daemon.with(|core| core.ends(caller, ended, shows_ends))
-}
 
 pub async fn stop(
     daemon: &Daemon,
@@ -72,18 +25,18 @@ pub async fn stop(
     grace: Duration,
     shows_ends: bool,
 ) -> Result<Ends> {
-    let (ids, _showing) = daemon.with(|core| {
-        let ids = core.stoppable(selection, &caller.inbox)?;
-        let showing = shows_ends.then(|| core.begin_showing(caller, &ids));
+    let (ids, waiter) = daemon.with(|core| {
+        let ids = core.pin(caller, &selection.tasks, |core| core.stoppable(selection, &caller.inbox))?;
+        let waiter = core.add_waiter(caller, &ids, None, shows_ends);
         // Newest first, so that a task is stopped and not skipped for the one that it waits for.
         ids.iter().rev().try_for_each(|&id| core.stop(id, grace))?;
-        Ok((ids, showing))
+        Ok((ids, waiter))
     })?;
     let mut notice = None;
     for &id in &ids {
         notice = daemon.until(Topic::Task(id), |core| core.is_stopped(id, grace)).await?.or(notice);
     }
-    daemon.with(|core| Ok(Ends { notice, ..core.ends(caller, ids, shows_ends)? }))
+    daemon.with(|core| Ok(Ends { notice, ..core.ends(caller, &waiter, ids)? }))
 }
 
 pub async fn pause(daemon: &Daemon, caller: &Caller, tasks: Vec<TaskRef>, paused: bool) -> Result<()> {
@@ -161,7 +114,7 @@ pub async fn resize(daemon: &Daemon, id: TaskId, rows: u16, columns: u16) -> Res
 
 impl Core {
     pub fn stop(&mut self, id: TaskId, grace: Duration) -> Result<()> {
-        self.apply(id, Event::Stop { grace })
+        if self.queue.contains(id) { self.apply(id, Event::Stop { grace }) } else { Ok(()) }
     }
 
     /// Named tasks, or those of a group or inbox that are unfinished or have leftovers.
@@ -206,24 +159,6 @@ impl Core {
         // Leftovers belong to no state, so the order to end them is given here.
         let keepers = self.keepers.of_task(id).inspect(|keeper| _ = keeper.order(&Order::Stop { grace }));
         Ok((keepers.count() == 0).then_some(None))
-    }
-
-    fn ends(&mut self, caller: &Caller, mut ids: Vec<TaskId>, shows_ends: bool) -> Result<Ends> {
-        let mut deciding = None;
-        for (index, &id) in ids.iter().enumerate().filter(|_| ids.len() > 1) {
-            if self.store.task(id)?.is_some_and(|task| task.life.phase() != Phase::Completed) {
-                deciding = Some(index);
-                break;
-            }
-        }
-        if let Some(index) = deciding {
-            ids[..=index].rotate_right(1);
-        }
-        let mut ends = Ends { tasks: self.views(&ids[..ids.len().min(PAGE)])?, ..Ends::default() };
-        if shows_ends {
-            self.hold_shown_ends(caller, &mut ends)?;
-        }
-        Ok(ends)
     }
 
     pub fn set(&mut self, reference: &TaskRef, own_inbox: &Inbox, setting: Setting) -> Result<()> {

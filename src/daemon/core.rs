@@ -2,7 +2,7 @@
 //! wake and its notification all join one transaction.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::rc::{Rc, Weak};
 
 use jiff::Timestamp;
@@ -11,7 +11,7 @@ use super::handle::Agenda;
 use super::keepers::Keepers;
 use super::serve::Ending;
 use super::settings::SettingsFile;
-use super::{Topic, journal, logout, notifier, schedules, wakes};
+use super::{Topic, journal, logout, notifier, schedules, waiting};
 use crate::backend::Backends;
 use crate::config::paths::Paths;
 use crate::error::{Error, Result};
@@ -34,7 +34,9 @@ pub struct Core {
     pub backends: Rc<Backends>,
     pub keepers: Keepers,
     pub agenda: Agenda,
-    pub showings: wakes::Showings,
+    pub waiters: waiting::Waiters,
+    /// The tasks whose output is being copied to the journal.
+    pub journal_copies: HashSet<TaskId>,
     pub logout: logout::State,
     pub notifier: notifier::State,
     pub schedules: schedules::State,
@@ -91,7 +93,11 @@ impl Core {
             Effect::Requeued => self.announce(task, "queued"),
             Effect::Paused => {
                 self.announce(task, "paused")?;
-                notifier::announce(self, task, Occasion::Paused)
+                if task.life.is_at_the_same_limit() {
+                    Ok(())
+                } else {
+                    notifier::announce(self, task, Occasion::Paused)
+                }
             }
             Effect::Ended => {
                 self.announce(task, &task.life.phase().to_string())?;

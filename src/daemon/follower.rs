@@ -1,14 +1,14 @@
-//! Reading a running task's log, for output wakes and for `--journal`. It goes on from a stored
+//! Reading a running task's log for output wakes. It goes on from a stored
 //! offset, so what was printed while no daemon ran is read like the rest.
 
 use tokio::time::Instant;
 
 use super::sightings::Step;
-use super::{Core, Daemon, Topic, journal, notifier};
+use super::{Core, Daemon, Topic, notifier};
 use crate::client::follow::{LONGEST_UNMATCHED, PAUSE};
 use crate::error::{Context, Result};
 use crate::keeper::log_reader::LogReader;
-use crate::keeper::orders::Order;
+
 use crate::logs::{self, Lines};
 use crate::model::TaskId;
 use crate::model::notice::Occasion;
@@ -25,11 +25,10 @@ const STRIDE: u64 = 32 << 20;
 
 /// The part of a follower that may move to another thread.
 struct Reader {
-    task: TaskId,
     log: LogReader,
     pattern: Option<Pattern>,
     lines: Lines,
-    journal: Option<Lines>,
+
     tail_chars: usize,
 }
 
@@ -63,33 +62,22 @@ async fn follow_to_the_end(daemon: &Daemon, keeper: &str, task: &Task) -> Result
             core.settings.last_good().wakes.rules(),
         ))
     })?;
-    let Some(log) = log else { return Ok(()) };
-    let rule = task.options.output.as_ref();
-    let pattern = rule
-        .and_then(|rule| rule.pattern.as_deref())
-        .map(Pattern::parse)
-        .transpose()
-        .context("cannot follow the output")?;
-    let journal = task.options.journal.then(|| Lines::from(stored.journal_offset));
-    let mut reader = Reader {
-        task: task.id,
-        log,
-        pattern,
-        lines: Lines::from(stored.offset),
-        journal,
-        tail_chars: rules.tail_chars,
-    };
+    let (Some(log), Some(rule)) = (log, &task.options.output) else { return Ok(()) };
+    let pattern =
+        rule.pattern.as_deref().map(Pattern::parse).transpose().context("cannot follow the output")?;
+
+    let mut reader = Reader { log, pattern, lines: Lines::from(stored.offset), tail_chars: rules.tail_chars };
     let mut follower = Follower {
         daemon: daemon.clone(),
         task: task.id,
-        mode: rule.map_or(Mode::Always, |rule| rule.mode),
+        mode: rule.mode,
         rules,
-        progress: Progress { is_done: stored.is_done || rule.is_none(), ..stored.clone() },
+        progress: stored.clone(),
         settles_at: (!stored.gathered.is_empty()).then(Instant::now),
         stored,
         unfinished: None,
     };
-    while !follower.progress.is_done || reader.journal.is_some() {
+    while !follower.progress.is_done {
         let (last, change) = daemon.with(|core| {
             Ok((core.duty(keeper).and_then(|duty| duty.log_end), core.subscribe(&[Topic::Output(task.id)])))
         })?;
@@ -102,10 +90,8 @@ async fn follow_to_the_end(daemon: &Daemon, keeper: &str, task: &Task) -> Result
             break;
         }
         // Without a pattern, nothing more needs to be known until the gathering is over.
-        if reader.pattern.is_some() || reader.journal.is_some() || follower.settles_at.is_none() {
-            daemon.with(|core| {
-                Ok(core.keepers.get(keeper).map(|keeper| keeper.order(&Order::TellBeyond(end))))
-            })?;
+        if reader.pattern.is_some() || follower.settles_at.is_none() {
+            daemon.with(|core| Ok(core.keepers.get(keeper).map(|keeper| keeper.tell_beyond(end))))?;
         }
         match [follower.settles_at, follower.unfinished_due()].into_iter().flatten().min() {
             Some(deadline) => drop(tokio::time::timeout_at(deadline, change).await),
@@ -118,16 +104,11 @@ async fn follow_to_the_end(daemon: &Daemon, keeper: &str, task: &Task) -> Result
 impl Follower {
     /// Deals with the output before `end`, or with a stride of it, and says whether there is more.
     async fn catch_up(&mut self, mut reader: Reader, end: u64, is_final: bool) -> Result<(Reader, bool)> {
-        let searches = reader.pattern.is_some() && !self.progress.is_done;
+        let searches = reader.pattern.is_some();
         let (line_start, seen) = (reader.lines.offset, reader.lines.seen);
-        let is_small = reader.journal.is_none() && (!searches || end.saturating_sub(line_start) <= SMALL);
+        let is_small = !searches || end.saturating_sub(line_start) <= SMALL;
         let wants_first = !self.progress.has_matched;
-        let read = move |reader: &mut Reader| -> Result<_> {
-            let is_behind = reader.copy_to_journal(end, is_final)?;
-            let (matches, is_unsearched) =
-                if searches { reader.search(end, wants_first)? } else { Default::default() };
-            Ok((matches, is_behind || is_unsearched))
-        };
+        let read = move |reader: &mut Reader| reader.search(end, wants_first);
         let (matches, is_behind);
         (reader, (matches, is_behind)) = if is_small {
             read(&mut reader).map(|found| (reader, found))?
@@ -137,7 +118,7 @@ impl Follower {
             elsewhere.await.context("cannot read the log")??
         };
         let (now, is_over) = (Instant::now(), is_final && !is_behind);
-        self.progress.journal_offset = reader.journal.as_ref().map_or(0, |lines| lines.offset);
+
         if searches {
             self.progress.offset = reader.lines.offset;
             self.gather(matches)?;
@@ -153,13 +134,13 @@ impl Follower {
                 self.progress.offset = reader.lines.offset;
                 self.gather(matches)?;
             }
-        } else if !self.progress.is_done && end > self.progress.offset {
+        } else if end > self.progress.offset {
             self.settles_at.get_or_insert(now + self.rules.settle);
         }
         if self.settles_at.take_if(|due| is_over || *due <= now).is_some() {
             let mut gathered = std::mem::take(&mut self.progress.gathered);
             if reader.pattern.is_none() {
-                let output = logs::tail(&reader.log, self.progress.offset, end, 2 * self.rules.tail_chars)?;
+                let output = logs::last_lines(&reader.log, self.progress.offset, end, self.rules.tail_chars)?;
                 (gathered, self.progress.offset) = (condense(&output, self.rules.tail_chars), end);
             }
             if reader.pattern.is_some() || !gathered.is_empty() {
@@ -257,19 +238,5 @@ impl Reader {
             self.lines.skip_unfinished();
         }
         matches
-    }
-
-    /// Copies one slice, and says whether there may be more.
-    fn copy_to_journal(&mut self, end: u64, is_final: bool) -> Result<bool> {
-        let Some(lines) = &mut self.journal else { return Ok(false) };
-        if let Some(text) = lines.next(&self.log, end)? {
-            journal::copy_output(self.task, text);
-            return Ok(true);
-        }
-        if is_final {
-            journal::copy_output(self.task, lines.unfinished());
-            lines.skip_unfinished();
-        }
-        Ok(false)
     }
 }

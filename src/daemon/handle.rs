@@ -209,20 +209,25 @@ impl Daemon {
             if self.0.borrow().agenda.is_urgent
                 || lazy_deadline.is_some_and(|deadline| deadline <= Instant::now())
             {
-                self.commit_now();
+                self.commit_now().await;
             }
         }
     }
 
-    fn commit_now(&self) {
+    async fn commit_now(&self) {
         let outcome = self.with(Core::commit);
         let agenda = |core: &mut Core| {
             (core.agenda.is_urgent, core.agenda.lazy_deadline) = (false, None);
             (std::mem::take(&mut core.agenda.waiters), std::mem::take(&mut core.agenda.effects))
         };
         let (waiters, effects) = agenda(&mut self.0.borrow_mut());
+        let has_waiters = !waiters.is_empty();
         for waiter in waiters {
             let _ = waiter.send(outcome.clone());
+        }
+        // Replies go out first.
+        if has_waiters {
+            yield_now().await;
         }
         for effect in effects.into_iter().filter(|_| outcome.is_ok()) {
             if let Err(error) = self.with(effect) {

@@ -19,7 +19,7 @@ use crate::keeper::{self, claim, crash};
 use crate::model::TaskId;
 
 /// Keepers that stand ready while tasks wait. Without a backlog one is enough.
-const MOST_SPARES: usize = 2;
+const MOST_SPARES: usize = 3;
 /// Starting the next spare waits this long, out of the way of the client and the task.
 const SPARE_DELAY: Duration = Duration::from_millis(5);
 const MANAGER_RETRY: Duration = Duration::from_millis(500);
@@ -63,6 +63,12 @@ impl Keeper {
         self.shape.is_none()
     }
 
+    /// Asks to hear of output past `offset`. If someone has cut the log short, the keeper's count is
+    /// ahead of the file's, and asking for less than that would be answered at once, again and again.
+    pub fn tell_beyond(&self, offset: u64) {
+        self.order(&Order::TellBeyond(self.duty.as_ref().map_or(offset, |duty| duty.known_end.max(offset))));
+    }
+
     /// False if there is no link just now.
     pub fn order(&self, order: &Order) -> bool {
         self.orders.as_ref().is_some_and(|orders| orders.send(to_line(order)).is_ok())
@@ -102,6 +108,14 @@ impl Keepers {
         self.all.values().for_each(|keeper| _ = keeper.order(&Order::Farewell));
     }
 
+    fn dismiss(&mut self, name: &str) {
+        self.spares.retain(|spare| spare != name);
+        if let Some(keeper) = self.get(name) {
+            keeper.order(&Order::Farewell);
+            (keeper.orders, keeper.is_ready) = (None, false);
+        }
+    }
+
     fn spares_of(&self, shape: Shape) -> impl Iterator<Item = &String> {
         self.spares.iter().filter(move |name| self.all[*name].shape == Some(shape))
     }
@@ -121,7 +135,7 @@ pub async fn probe(backends: &Backends) -> Result<Option<(String, Link)>, Failur
 }
 
 fn fresh_name() -> String {
-    std::iter::repeat_with(|| fastrand::digit(36)).take(10).collect()
+    claim::PREFIX.chars().chain(std::iter::repeat_with(|| fastrand::digit(36)).take(10)).collect()
 }
 
 async fn launch(backends: &Backends, name: &str, shape: Shape) -> Result<Link, Failure> {
@@ -251,7 +265,8 @@ impl Core {
     /// The keeper has no more to do with its task: it is forgotten, dismissed, or kept as a spare.
     pub fn release_keeper(&mut self, name: &str) -> Result<()> {
         let Some(keeper) = self.keepers.get(name) else { return Ok(()) };
-        let (task, is_gone, shape) = (keeper.duty.take().map(|duty| duty.task), keeper.is_gone, keeper.shape);
+        let (task, is_gone) = (keeper.duty.take().map(|duty| duty.task), keeper.is_gone);
+        let is_reusable = keeper.shape == Some(Shape::plain(false));
         if is_gone {
             self.agenda.should_dispatch |= !self.keepers.has_room();
             self.keepers.all.remove(name);
@@ -261,13 +276,15 @@ impl Core {
                 let _ = claim::remove(&name);
                 Ok(())
             });
-        } else if shape.is_some_and(|shape| {
-            shape == Shape::plain(shape.in_unit) && self.keepers.spares_of(shape).count() <= MOST_SPARES
-        }) {
+        } else if is_reusable && self.keepers.spares_of(Shape::plain(false)).count() < MOST_SPARES {
             self.keepers.spares.insert(0, name.to_owned());
-        } else if let Some(keeper) = self.keepers.get(name) {
-            keeper.order(&Order::Farewell);
-            (keeper.orders, keeper.is_ready) = (None, false);
+        } else {
+            // Only now, so that its exit and the end of its unit do not compete with those who wait.
+            let name = name.to_owned();
+            self.after_commit(move |core| {
+                core.keepers.dismiss(&name);
+                Ok(())
+            });
         }
         let Some(task) = task else { return Ok(()) };
         let others = self.keepers.by_task.entry(task).or_default();
@@ -297,7 +314,8 @@ impl Core {
                 keeper.fault = Some(cause);
                 Ok(())
             }
-            Notice::Grew => {
+            Notice::Grew(end) => {
+                keeper.duty.iter_mut().for_each(|duty| duty.known_end = end);
                 task.into_iter().for_each(|task| self.touch(&Topic::Output(task)));
                 Ok(())
             }
@@ -317,7 +335,15 @@ async fn replenish(daemon: Daemon, shape: Shape) -> Result<()> {
     }
     daemon.with(|core| {
         let wanted = if shape.in_unit && core.queue.has_backlog() { MOST_SPARES } else { 1 };
-        if core.keepers.spares_of(shape).count() < wanted
+        let surplus: Vec<_> = core
+            .keepers
+            .spares_of(shape)
+            .skip(wanted)
+            .filter(|name| shape.in_unit && core.keepers.all[*name].is_ready)
+            .cloned()
+            .collect();
+        surplus.iter().for_each(|name| core.keepers.dismiss(name));
+        while core.keepers.spares_of(shape).count() < wanted
             && core.ending.is_none()
             && core.keepers.hold_up.is_none()
         {

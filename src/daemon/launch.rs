@@ -11,6 +11,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify;
 use serde::{Deserialize, Serialize};
 
+use crate::backend::Failure;
 use crate::backend::manager::{Manager, Scope, error_name, service};
 use crate::config::paths::{self, Paths};
 use crate::error::{Context, Error, Result};
@@ -19,6 +20,7 @@ use crate::keeper::{claim, log_reader};
 
 const INSTANCE: &str = "instance.json";
 pub const DAEMON_LOG: &str = "daemon.log";
+const MANAGER_PATIENCE: Duration = Duration::from_secs(5);
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What the daemon cannot tell from the state folder, in which it is started. It is kept there,
@@ -74,7 +76,12 @@ pub async fn launch(paths: Paths) -> Result<()> {
 
 /// Starts the daemon of the current folder, as it was last started.
 pub async fn relaunch() -> Result<()> {
-    start(Instance::read()?).await
+    let instance = Instance::read()?;
+    // Its manager has gone with the login, and the daemon with it.
+    if matches!(&instance.scope, Ok(Scope::User { bus }) if !bus.exists()) {
+        return Ok(());
+    }
+    start(instance).await
 }
 
 fn prepare_folder(state: &Path) -> io::Result<()> {
@@ -83,6 +90,9 @@ fn prepare_folder(state: &Path) -> io::Result<()> {
     let folder = fs::metadata(".")?;
     if folder.uid() != rustix::process::geteuid().as_raw() {
         return Err(io::Error::other("it belongs to another user; set HOME or BGCTL_HOME"));
+    }
+    if folder.mode() & 0o1000 != 0 {
+        return Err(io::Error::other("it is shared with other users; give bgctl a folder of its own"));
     }
     if folder.mode() & 0o077 != 0 {
         fs::set_permissions(".", fs::Permissions::from_mode(0o700))?;
@@ -104,8 +114,8 @@ async fn start(mut instance: Instance) -> Result<()> {
     let program = paths::program("bgctld")?;
     if let Ok(scope) = instance.scope.clone() {
         instance.save().context("cannot write to the state folder")?;
-        if let Err(error) = start_unit(&Manager::new(scope), &program, &instance.paths()).await {
-            instance.scope = Err(error.message);
+        if let Some(reason) = try_unit(&Manager::new(scope), &program, &instance.paths()).await? {
+            instance.scope = Err(reason);
         }
     }
     if instance.scope.is_err() {
@@ -135,8 +145,29 @@ pub fn is_listening() -> bool {
     crate::client::connect(Path::new(".")).is_ok()
 }
 
-async fn start_unit(manager: &Manager, program: &Path, paths: &Paths) -> Result<()> {
-    let properties = || -> Result<_> {
+/// Returns why the daemon is to do without a manager, if it is. At a shutdown no daemon is started
+/// at all, or it would feed the queue to the shutdown.
+async fn try_unit(manager: &Manager, program: &Path, paths: &Paths) -> Result<Option<String>> {
+    let deadline = Instant::now() + MANAGER_PATIENCE;
+    loop {
+        match start_unit(manager, program, paths).await {
+            Ok(()) => return Ok(None),
+            Err(Failure::Away(_)) if manager.is_stopping().await => {
+                return Err(Error::failed(
+                    "systemd is shutting down; tasks are kept, and go on after the next start",
+                ));
+            }
+            // No event says that a manager has finished its re-exec.
+            Err(Failure::Away(_)) if Instant::now() < deadline => {
+                tokio::time::sleep(Duration::from_millis(50)).await
+            }
+            Err(failure) => return Ok(Some(Error::from(failure).message)),
+        }
+    }
+}
+
+async fn start_unit(manager: &Manager, program: &Path, paths: &Paths) -> Result<(), Failure> {
+    let properties = || -> Result<_, Failure> {
         let mut properties = service("bgctl daemon", program, "serve", &paths.state)?;
         // Keepers of the process backend share this unit, and must outlive the daemon.
         properties.extend([
@@ -144,7 +175,11 @@ async fn start_unit(manager: &Manager, program: &Path, paths: &Paths) -> Result<
             ("OOMPolicy", "continue".into()),
             ("TasksMax", u64::MAX.into()),
         ]);
-        properties.push(("Restart", "on-abnormal".into()));
+        let statuses_and_signals = (vec![super::serve::RESTART_STATUS], Vec::<i32>::new());
+        properties.extend([
+            ("Restart", "on-abnormal".into()),
+            ("RestartForceExitStatus", statuses_and_signals.into()),
+        ]);
         Ok(properties)
     };
     let name = format!("bgctld-{}", paths.tag());
@@ -155,7 +190,7 @@ async fn start_unit(manager: &Manager, program: &Path, paths: &Paths) -> Result<
         }
         other => other,
     };
-    started.context(format_args!("the {} did not start a unit", manager.scope))
+    Ok(started?)
 }
 
 fn start_process(program: &Path) -> io::Result<()> {

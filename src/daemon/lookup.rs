@@ -10,7 +10,7 @@ use super::{Core, Daemon, Topic, notifier};
 use crate::client::wire::{Growth, PAGE, Selection};
 use crate::drivers::{needs_driver, read_report};
 use crate::error::{Error, Result};
-use crate::keeper::orders::Order;
+
 use crate::keeper::processes::{Process, Table};
 use crate::model::amounts::relative;
 use crate::model::queue::{Group, Obstacle};
@@ -53,27 +53,14 @@ impl Core {
                     }
                 }
                 if name == LAST
-                    && let Some(newest) = self.newest_of(own_inbox)?
+                    && let Some(newest) =
+                        self.store.find_newest(Filter { inbox: Some(own_inbox), ..Filter::default() })?
                 {
                     return Ok(newest);
                 }
                 Err(Error::failed(format!("there is no task named '{name}'; see bgctl list --all")))
             }
         }
-    }
-
-    /// State by state, which is the order of the index.
-    fn newest_of(&self, inbox: &Inbox) -> Result<Option<TaskId>> {
-        let newest = |state: &Phase| {
-            self.store.find_newest(Filter {
-                states: std::slice::from_ref(state),
-                inbox: Some(inbox),
-                ..Filter::default()
-            })
-        };
-        <Phase as clap::ValueEnum>::value_variants()
-            .iter()
-            .try_fold(None, |found, state| Ok(newest(state)?.max(found)))
     }
 
     /// The task that has this process now, or else a recent one that had it as its command.
@@ -289,7 +276,7 @@ pub async fn output(daemon: &Daemon, id: TaskId, beyond: u64) -> Result<Growth> 
         if has_ended || core.log_end(&task) > beyond {
             return Ok(Some(Growth { has_ended }));
         }
-        core.keepers.of_task(id).for_each(|keeper| _ = keeper.order(&Order::TellBeyond(beyond)));
+        core.keepers.of_task(id).for_each(|keeper| keeper.tell_beyond(beyond));
         Ok(None)
     };
     daemon.until(Topic::Output(id), check).await

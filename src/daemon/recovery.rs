@@ -53,7 +53,8 @@ pub async fn start(instance: &Instance) -> Result<Daemon> {
             backends: Rc::new(backends),
             keepers: Default::default(),
             agenda: Default::default(),
-            showings: Default::default(),
+            waiters: Default::default(),
+            journal_copies: Default::default(),
             logout: Default::default(),
             notifier: Default::default(),
             schedules: Default::default(),
@@ -95,7 +96,15 @@ impl Core {
         }
         let mut keepers = HashMap::new();
         for entry in fs::read_dir(claim::FOLDER)? {
-            keepers.insert(entry?.file_name().to_string_lossy().into_owned(), None);
+            let entry = entry?;
+            keepers.extend(
+                entry
+                    .file_name()
+                    .into_string()
+                    .ok()
+                    .filter(|name| is_keepers(name, &entry))
+                    .map(|name| (name, None)),
+            );
         }
         let now = Timestamp::now();
         for id in self.store.find(Filter { states: &Phase::UNFINISHED, ..Filter::default() })? {
@@ -108,6 +117,12 @@ impl Core {
         self.agenda.should_dispatch = true;
         Ok(keepers)
     }
+}
+
+/// `BGCTL_HOME` may be a folder that had a `run` of its own, whose files must be left alone.
+fn is_keepers(name: &str, entry: &fs::DirEntry) -> bool {
+    name.starts_with(claim::PREFIX)
+        && entry.metadata().is_ok_and(|file| file.is_file() && file.len() <= claim::SIZE)
 }
 
 async fn start_due_tasks(daemon: Daemon) -> Result<()> {

@@ -6,22 +6,26 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_local;
 
 use super::launch::{Instance, is_listening};
-use super::{Daemon, Topic, connection, journal, recovery};
+use super::{Daemon, Topic, connection, inheritance, journal, recovery};
 use crate::config::paths;
 use crate::error::{Context, Result};
 use crate::keeper::crash;
 use crate::keeper::orders::SOCKET;
 
+/// The exit status on which systemd starts the daemon again, unless it was stopping it.
+pub const RESTART_STATUS: i32 = 75;
+
 /// How the daemon is to end.
 #[derive(Clone, Debug)]
 pub enum Ending {
     Stop,
+    /// By SIGTERM, which is no wish to hold up the queue: systemd or a keeper starts the next daemon.
+    Terminated,
     /// Its program was replaced, and the new one takes over this process.
     Upgrade,
     /// The database failed. What was not committed is found again by the next daemon.
@@ -31,13 +35,7 @@ pub enum Ending {
 pub async fn serve() -> Result<()> {
     let instance = Instance::read()?;
     let Some(_lock) = take_lock().await? else { return Ok(()) };
-    // Each keeper takes descriptors, and the first client's `ulimit` was not meant for the daemon.
-    for resource in
-        [Resource::Nofile, Resource::Fsize, Resource::Cpu, Resource::As, Resource::Data, Resource::Nproc]
-    {
-        let maximum = getrlimit(resource).maximum;
-        let _ = setrlimit(resource, Rlimit { current: maximum, maximum });
-    }
+    inheritance::shed();
     let mut terminate = signal(SignalKind::terminate())?;
     let listener = listen().context("cannot listen in the state folder")?;
     journal::start();
@@ -56,7 +54,7 @@ pub async fn serve() -> Result<()> {
         tokio::select! {
             biased;
             ending = &mut ending => break ending?,
-            _ = terminate.recv() => break Ending::Stop,
+            _ = terminate.recv() => break Ending::Terminated,
             accepted = listener.accept() => match accepted {
                 _ if identity(&program).is_some_and(|now| Some(now) != installed) => break Ending::Upgrade,
                 Ok((socket, _)) => drop(spawn_local(connection::serve(daemon.clone(), socket))),
@@ -72,6 +70,7 @@ pub async fn serve() -> Result<()> {
     finish(&daemon, &ending).await?;
     match ending {
         Ending::Stop => Ok(()),
+        Ending::Terminated => std::process::exit(RESTART_STATUS),
         Ending::Upgrade => Err(std::process::Command::new(program).arg("serve").exec().into()),
         Ending::Failure(error) => Err(error),
     }
@@ -112,7 +111,9 @@ async fn finish(daemon: &Daemon, ending: &Ending) -> Result<()> {
     })?;
     if daemon.committed().await.is_ok() {
         daemon.with(|core| {
-            core.keepers.say_farewell();
+            if matches!(ending, Ending::Stop) {
+                core.keepers.say_farewell();
+            }
             core.store.checkpoint()
         })?;
     }

@@ -25,6 +25,10 @@ pub struct Duty {
     pub counts_as_starting: bool,
     pub claim: Option<Claim>,
     pub has_leftovers: bool,
+    /// The run is over and has left nothing, so the file has no more to say.
+    is_done: bool,
+    /// How long the keeper has said that the output is.
+    pub known_end: u64,
     pub follower: Step,
     /// Where the follower is to stop, once the run is over.
     pub log_end: Option<u64>,
@@ -65,7 +69,8 @@ impl Core {
         }
         let id = duty.task;
         let is_over = is_gone || is_ready;
-        if self.take_in(name, is_over)? && is_over {
+        let is_done = duty.is_done || self.take_in(name, is_over)?;
+        if is_done && is_over && (!is_gone || self.has_ended_leftovers(name)) {
             return self.release_keeper(name);
         }
         self.touch_task(id);
@@ -94,6 +99,7 @@ impl Core {
             self.stop_counting_as_starting(name);
             self.apply(id, Event::Claimed(claim.clone()))?;
         }
+        self.copy_to_journal(&task);
         let rebooted = claim.boot != self.boot;
         let log_end = match &sighting.record {
             Some(record) => Some(record.log_end),
@@ -110,6 +116,7 @@ impl Core {
             None => Event::Abandoned { rebooted, report },
         };
         self.apply(id, event)?;
+        self.duty(name).into_iter().for_each(|duty| duty.is_done = !duty.has_leftovers);
         // An end is announced without delay, whether or not a client waits for it.
         self.after_commit(|_| Ok(()));
         Ok(true)
@@ -119,11 +126,17 @@ impl Core {
         self.stop_counting_as_starting(name);
         let said = self.keepers.get(name).and_then(|keeper| keeper.fault.take());
         let is_adopted = self.keepers.get(name).is_some_and(|keeper| keeper.is_adopted());
-        if self.store.disk_is_full() {
-            self.hold_up_starts("the disk is full".into());
-        }
-        let is_excused = is_adopted || self.keepers.hold_up.is_some();
+        // What is not the task's doing, and will pass, does not count against it.
+        let excuse = if self.store.disk_is_full() {
+            Some("the disk is full".into())
+        } else {
+            (!self.backends.keeper.exists()).then(|| format!("{} is missing", self.backends.keeper.display()))
+        };
+        let is_excused = is_adopted || excuse.is_some() || (said.is_none() && self.keepers.hold_up.is_some());
         let fault = said.unwrap_or_else(|| "its keeper ended before it could start the command".into());
+        if !is_adopted {
+            self.hold_up_starts(excuse.unwrap_or_else(|| fault.clone()));
+        }
         self.apply(id, Event::Unplaced { fault: (!is_excused).then_some(fault) })
     }
 
@@ -132,6 +145,12 @@ impl Core {
             self.keepers.starting -= 1;
             self.agenda.should_dispatch = true;
         }
+    }
+
+    /// Without their keeper nothing could stop them, and nothing would log them.
+    fn has_ended_leftovers(&mut self, name: &str) -> bool {
+        let claim = self.duty(name).filter(|duty| duty.has_leftovers).and_then(|duty| duty.claim.clone());
+        claim.is_none_or(|claim| claim.boot != self.boot || self.has_ended_remains(name, &claim))
     }
 
     /// A task that still runs is never reported ended, so what a killed keeper leaves is ended first.
@@ -148,8 +167,7 @@ impl Core {
 
     /// A task's output wakes come before its exit wake, so its end waits for its follower.
     fn has_followed_output(&mut self, name: &str, task: &Task, log_end: Option<u64>) -> bool {
-        let is_followed = task.options.output.is_some() || task.options.journal;
-        let Some(duty) = self.duty(name).filter(|_| is_followed) else { return true };
+        let Some(duty) = self.duty(name).filter(|_| task.options.output.is_some()) else { return true };
         let step = duty.follower;
         duty.log_end = log_end;
         if step == Step::NotBegun {

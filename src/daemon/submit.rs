@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Core, journal, notifier, schedules};
-use crate::client::wire::{LARGEST_BATCH, Selection, Submission};
+use crate::client::wire::{LARGEST_BATCH, Submission};
 use crate::drivers;
 use crate::error::{Error, Kind, Result};
 use crate::keeper::bytes::Bytes;
@@ -14,13 +14,13 @@ use crate::model::spec::{Job, Options};
 use crate::model::task::{Life, Phase};
 use crate::model::{Inbox, TaskId, TaskRef, text};
 use crate::programs;
-use crate::store::tasks::Filter;
 
 /// The kernel's limit on one argument or variable.
 const LONGEST_WORD: usize = (128 << 10) - 1;
 /// The kernel's limit on all of them, under the usual stack limit.
 const LARGEST_ARGV: usize = 2 << 20;
 const LARGEST_PROMPT: usize = 8 << 20;
+const MOST_DEPENDENCIES: usize = 1_000_000;
 const SMALLEST_LOG_MAX: u64 = 1 << 10;
 const SMALLEST_MEMORY: u64 = 4 << 20;
 
@@ -32,6 +32,16 @@ impl Core {
 
     /// Refuses a bad submission, and fills in what it leaves to the settings.
     pub fn check(&mut self, submission: &mut Submission, own_inbox: &Inbox) -> Result<()> {
+        self.check_as(submission, own_inbox, false)
+    }
+
+    /// `will_wait` is for a task whose dependencies are yet to be made.
+    pub fn check_as(
+        &mut self,
+        submission: &mut Submission,
+        own_inbox: &Inbox,
+        will_wait: bool,
+    ) -> Result<()> {
         let settings = self.settings.current()?;
         if self.store.disk_is_full() {
             return Err(Error::failed(format!(
@@ -41,6 +51,11 @@ impl Core {
         }
         if submission.jobs.len() > LARGEST_BATCH {
             return Err(Error::usage(format!("a batch may have at most {LARGEST_BATCH} lines; split it")));
+        }
+        if submission.jobs.len() * submission.options.after.len() > MOST_DEPENDENCIES {
+            return Err(Error::usage(
+                "tasks times dependencies is past the limit of 1,000,000; let them wait for one task that waits for the rest",
+            ));
         }
         let options = &mut submission.options;
         check_options(options)?;
@@ -72,13 +87,17 @@ impl Core {
         }
         // An earlier task may be about to make the folder, or to build the program.
         let options = &submission.options;
-        if options.host.is_none() && !self.awaits_others(options) && !options.cwd.as_path().is_dir() {
+        if options.host.is_none()
+            && !will_wait
+            && !self.awaits_others(options)
+            && !options.cwd.as_path().is_dir()
+        {
             return Err(Error::failed(format!(
                 "there is no folder '{}'; create it, or give another with --cwd",
                 options.cwd.lossy()
             )));
         }
-        let starts_now = self.could_start_now(options, Timestamp::now());
+        let starts_now = !will_wait && self.could_start_now(options, Timestamp::now());
         for job in &submission.jobs {
             check_size(job, submission)?;
             if drivers::needs_driver(job, options) {
@@ -120,45 +139,6 @@ impl Core {
         }
         schedules::on_new_work(self);
         Ok(tasks.iter().map(|task| task.id).collect())
-    }
-
-    /// New tasks in place of finished ones. Those that waited for each other do so again.
-    pub fn rerun(&mut self, selection: &Selection, own_inbox: &Inbox) -> Result<Vec<TaskId>> {
-        let ids = match selection.tasks.is_empty() {
-            true => self.store.find(Filter { not_rerun: true, ..self.filter(selection)? })?,
-            false => self.select(selection, own_inbox)?,
-        };
-        let mut submissions = Vec::new();
-        for &id in &ids {
-            let task = self.task(id)?;
-            if task.life.end().is_none() {
-                return Err(Error::failed(format!("task {id} has not ended; wait for it or stop it first")));
-            }
-            let mut options = Options { delay: None, at: None, ..(*task.options).clone() };
-            options
-                .after
-                .retain(|dependency| matches!(dependency.task, TaskRef::Id(other) if ids.contains(&other)));
-            let job = match task.job {
-                Job::Watch(target) => Job::Watch(drivers::watch::target::renewed(target)?),
-                other => other,
-            };
-            let mut submission =
-                Submission { jobs: vec![job], options, surroundings: self.store.surroundings(id)? };
-            self.check(&mut submission, own_inbox)?;
-            submissions.push((id, submission));
-        }
-        let mut replacements = std::collections::HashMap::new();
-        submissions.sort_by_key(|(id, _)| *id);
-        for (id, mut submission) in submissions {
-            for dependency in &mut submission.options.after {
-                if let TaskRef::Id(other) = &mut dependency.task {
-                    *other = replacements.get(other).copied().unwrap_or(*other);
-                }
-            }
-            self.store.mark_rerun(id)?;
-            replacements.extend(self.admit(submission)?.into_iter().map(|new| (id, new)));
-        }
-        Ok(ids.iter().filter_map(|id| replacements.get(id).copied()).collect())
     }
 
     fn awaits_others(&self, options: &Options) -> bool {

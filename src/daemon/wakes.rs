@@ -1,9 +1,6 @@
 //! Making wakes, and lending them to readers. A holder is named after its process and connection,
 //! so that a reader keeps its wakes through a restart of the daemon.
 
-use std::collections::HashSet;
-use std::rc::{Rc, Weak};
-
 use super::connection::Caller;
 use super::{Core, Daemon, Topic, alarm};
 use crate::client::wire::{Ends, PAGE};
@@ -11,19 +8,7 @@ use crate::error::{Error, Result};
 use crate::keeper::processes::Identity;
 use crate::model::task::Task;
 use crate::model::wake::{Wake, WakeId, WakeKind};
-use crate::model::{Inbox, TaskId, text};
-use crate::store::tasks::Filter;
-
-/// A `wait` or `stop` that will show its caller the ends of these tasks. Their exit wakes are held
-/// for it from the start, or a waiting reader would wake the agent first.
-pub struct Showing {
-    holder: String,
-    inbox: Inbox,
-    tasks: HashSet<TaskId>,
-}
-
-#[derive(Default)]
-pub struct Showings(Vec<Weak<Showing>>);
+use crate::model::{Inbox, text};
 
 impl Core {
     pub fn wake_for_end(&mut self, task: &Task) -> Result<()> {
@@ -43,27 +28,11 @@ impl Core {
 
     pub fn wake(&mut self, kind: WakeKind, task: &Task, tail: String) -> Result<()> {
         let inbox = &task.options.inbox;
-        let shows = |showing: &Rc<Showing>| {
-            kind == WakeKind::Exit && showing.inbox == *inbox && showing.tasks.contains(&task.id)
-        };
-        let showing = self.showings.0.iter().filter_map(Weak::upgrade).find(shows);
+        let holder = self.waiters.holder_of_exit_wake(task.id, inbox).filter(|_| kind == WakeKind::Exit);
         let wake = Wake::new(kind, task, tail, self.log_path(task.id));
-        self.store.add_wake(inbox, &wake, showing.as_ref().map(|showing| &*showing.holder))?;
+        self.store.add_wake(inbox, &wake, holder.as_deref())?;
         self.touch(&Topic::Inbox(inbox.clone()));
         Ok(())
-    }
-
-    /// It lasts until the result is dropped.
-    pub fn begin_showing(&mut self, caller: &Caller, tasks: &[TaskId]) -> Rc<Showing> {
-        let showing = Rc::new(Showing {
-            holder: caller.holder().to_owned(),
-            inbox: caller.inbox.clone(),
-            tasks: tasks.iter().copied().collect(),
-        });
-        let all = &mut self.showings.0;
-        all.retain(|earlier| earlier.strong_count() > 0);
-        all.push(Rc::downgrade(&showing));
-        showing
     }
 
     pub fn hold_shown_ends(&mut self, caller: &Caller, ends: &mut Ends) -> Result<()> {
@@ -107,11 +76,7 @@ impl Core {
 
     /// Gives one inbox the wakes and the tasks of another.
     pub fn move_inbox(&mut self, from: &Inbox, to: &Inbox) -> Result<()> {
-        for id in self.store.find(Filter { inbox: Some(from), ..Filter::default() })? {
-            let mut task = self.task(id)?;
-            Rc::make_mut(&mut task.options).inbox = to.clone();
-            self.store.save_options(&task)?;
-        }
+        self.store.move_tasks(from, to)?;
         self.store.move_wakes(from, to)?;
         self.touch(&Topic::Inbox(to.clone()));
         Ok(())

@@ -18,6 +18,9 @@ use super::processes::Identity;
 
 pub const FOLDER: &str = "run";
 pub const VERSION: u32 = 1;
+/// What every keeper's name, and so its file's, starts with.
+pub const PREFIX: &str = "keeper-";
+pub const SIZE: u64 = 2 * HALF as u64;
 const HALF: usize = 2048;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

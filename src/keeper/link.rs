@@ -41,7 +41,7 @@ impl Link {
 
     pub fn daemon_crashed(&mut self) -> bool {
         self.receive();
-        while self.next_order().is_some() {}
+        while self.socket.is_none() && self.next_order().is_some() {}
         self.socket.is_none() && !self.heard_farewell
     }
 
@@ -58,7 +58,7 @@ impl Link {
 
     pub fn receive(&mut self) {
         let Some(socket) = &mut self.socket else { return };
-        self.received.reserve(4096);
+        self.received.reserve(2048);
         match socket.read_to_end(&mut self.received) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             _ => self.socket = None,

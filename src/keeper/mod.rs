@@ -42,6 +42,8 @@ struct Keeper {
     link: Link,
     signals: SignalFd,
     owes_reconnection: bool,
+    /// From outside, as at a shutdown.
+    is_terminated: bool,
 }
 
 pub fn main() -> ExitCode {
@@ -72,21 +74,35 @@ impl Keeper {
         let file = ClaimFile::create(&name).inspect_err(|error| {
             link.send(&Notice::Unfit(format!("cannot create a claim: {error}")));
         })?;
-        Ok(Self { name, boot: processes::boot_id()?, file, link, signals, owes_reconnection: false })
+        Ok(Self {
+            name,
+            boot: processes::boot_id()?,
+            file,
+            link,
+            signals,
+            owes_reconnection: false,
+            is_terminated: false,
+        })
     }
 
     fn serve(mut self) -> io::Result<()> {
         while let Some(assignment) = self.next_assignment()? {
-            let is_childless = Supervisor::run(&mut self, &assignment)?;
-            if assignment.own_unit || !is_childless {
+            if !Supervisor::run(&mut self, &assignment)? {
                 break;
             }
         }
         self.file.sync()?;
-        if self.link.daemon_crashed() && self.file.awaits_a_daemon() {
-            revive_daemon()?;
+        if self.should_revive_daemon() {
+            set_child_subreaper(None)?;
+            return Err(daemon_launcher().exec());
         }
         Ok(())
+    }
+
+    /// An end must be announced, and the queue must go on, even if no client ever calls again. Only
+    /// at a shutdown must the queue stay as it is.
+    fn should_revive_daemon(&mut self) -> bool {
+        !self.is_terminated && self.link.daemon_crashed() && self.file.awaits_a_daemon()
     }
 
     fn next_assignment(&mut self) -> io::Result<Option<Box<Assignment>>> {
@@ -107,7 +123,10 @@ impl Keeper {
                     Signal::SIGCHLD | Signal::SIGXFSZ => {}
                     // The old link may still hold an assignment, which must be read first.
                     RECONNECT => self.owes_reconnection = true,
-                    _ => return Ok(None),
+                    _ => {
+                        self.is_terminated = true;
+                        return Ok(None);
+                    }
                 }
             }
             if link_ready {
@@ -122,10 +141,9 @@ impl Keeper {
     }
 }
 
-/// An end must be announced, and the queue must go on, even if no client ever calls again.
-fn revive_daemon() -> io::Result<()> {
-    set_child_subreaper(None)?;
+fn daemon_launcher() -> Command {
     let keeper = std::env::args_os().next().unwrap_or_default();
-    let daemon = std::path::Path::new(&keeper).with_file_name("bgctld");
-    Err(Command::new(daemon).arg("launch").stdin(Stdio::null()).exec())
+    let mut launcher = Command::new(std::path::Path::new(&keeper).with_file_name("bgctld"));
+    launcher.arg("launch").stdin(Stdio::null());
+    launcher
 }

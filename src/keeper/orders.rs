@@ -45,7 +45,8 @@ pub enum Notice {
     Unfit(String),
     /// The claim file has changed.
     Look,
-    Grew,
+    /// With the length of the output.
+    Grew(u64),
     Took {
         key: String,
         refusal: Option<String>,
@@ -64,7 +65,7 @@ pub struct Assignment {
     pub gentle: bool,
     pub log_max: Option<u64>,
     pub limits: Limits,
-    /// The keeper is alone in a unit: the cgroup measures this task, and it takes no other.
+    /// The keeper is alone in a unit: its cgroup measures this task.
     pub own_unit: bool,
 }
 
@@ -82,6 +83,17 @@ impl Surroundings {
     pub fn var(&self, name: &str) -> Option<&Bytes> {
         let found = self.env.iter().rfind(|(key, _)| key.0 == name.as_bytes());
         found.map(|(_, value)| value)
+    }
+
+    /// In their order, without those that a later one replaces.
+    pub fn distinct_env(&self) -> impl Iterator<Item = &(Bytes, Bytes)> {
+        let last: std::collections::BTreeMap<_, _> =
+            self.env.iter().enumerate().map(|(index, (name, _))| (&name.0, index)).collect();
+        self.env
+            .iter()
+            .enumerate()
+            .filter(move |(index, (name, _))| last[&name.0] == *index)
+            .map(|(_, variable)| variable)
     }
 
     pub fn set(&mut self, name: &str, value: impl Into<Bytes>) {

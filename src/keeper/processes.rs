@@ -91,6 +91,11 @@ impl Table {
         self.with_descendants(self.children(keeper).filter(of_task).collect())
     }
 
+    /// Whether a keeper has children, and all of them serve others.
+    pub fn has_only_strangers_below(&self, keeper: i32) -> bool {
+        self.children(keeper).next().is_some() && self.children(keeper).all(Process::serves_others)
+    }
+
     /// What remains of a task whose keeper was killed: its command, whatever writes to its output
     /// pipe, the rest of their sessions, and their descendants.
     pub fn remains(&self, command: Option<Identity>, pipe: Option<u64>) -> Vec<&Process> {

@@ -1,14 +1,15 @@
 //! Starting the command, with exactly what its caller had.
 
+use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::fd::OwnedFd;
-use std::process::Command;
 
 use nix::sys::signal::SigSet;
 use rustix::fs::{MemfdFlags, Mode, OFlags, fcntl_setfl, fstat, memfd_create};
-use rustix::process::{getpriority_process, ioctl_tiocsctty, setpriority_process, setsid, umask};
+use rustix::process::{chdir, getpriority_process, ioctl_tiocsctty, setpriority_process, setsid, umask};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::termios::{Winsize, tcsetwinsize};
 
 use super::orders::{Assignment, Stdin};
@@ -20,6 +21,8 @@ const GENTLE_NICENESS: i32 = 10;
 pub struct Ends {
     pub output: File,
     pub input: Option<File>,
+    /// The command's own side of its terminal.
+    pub terminal: Option<OwnedFd>,
 }
 
 pub struct Streams {
@@ -46,7 +49,11 @@ impl Streams {
         };
         // A pipe, since `echo >/dev/stderr` would truncate the log if given the file itself.
         let (reader, writer) = io::pipe()?;
-        Ok(Self { ends: Ends { output: nonblocking(reader.into())?, input }, stdin, stdout: writer.into() })
+        Ok(Self {
+            ends: Ends { output: nonblocking(reader.into())?, input, terminal: None },
+            stdin,
+            stdout: writer.into(),
+        })
     }
 
     fn terminal() -> io::Result<Self> {
@@ -55,7 +62,8 @@ impl Streams {
         unlockpt(&master)?;
         resize(&master, 24, 80)?;
         let terminal = ioctl_tiocgptpeer(&master, flags)?;
-        let ends = Ends { input: Some(master.try_clone()?), output: master };
+        let ends =
+            Ends { input: Some(master.try_clone()?), output: master, terminal: Some(terminal.try_clone()?) };
         Ok(Self { ends, stdin: terminal.try_clone()?, stdout: terminal })
     }
 
@@ -65,40 +73,36 @@ impl Streams {
 
     /// Returns the command's pid. The command leads a session of its own.
     pub fn spawn(self, assignment: &Assignment) -> io::Result<(i32, Ends)> {
-        let (program, arguments) = assignment.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let surroundings = &assignment.surroundings;
-        let mut command = Command::new(program.as_os_str());
-        command
-            .args(arguments.iter().map(|argument| argument.as_os_str()))
-            .env_clear()
-            .envs(surroundings.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())))
-            .current_dir(assignment.cwd.as_path())
-            .stdin(self.stdin)
-            .stderr(self.stdout.try_clone()?)
-            .stdout(self.stdout);
-        let (ulimits, mask) = (surroundings.ulimits.clone(), Mode::from_raw_mode(surroundings.umask));
-        let has_terminal = assignment.stdin == Stdin::Terminal;
-        let (gentle, has_memory_limit) = (assignment.gentle, assignment.limits.memory.is_some());
-        sys::before_exec(&mut command, move || {
+        let argv =
+            assignment.argv.iter().map(|word| CString::new(&*word.0)).collect::<Result<Vec<_>, _>>()?;
+        let variables = surroundings
+            .distinct_env()
+            .map(|(name, value)| CString::new([&name.0[..], b"=", &value.0].concat()));
+        let (env, cwd) = (variables.collect::<Result<Vec<_>, _>>()?, CString::new(&*assignment.cwd.0)?);
+        let pid = sys::spawn(&argv, &env, || {
             setsid()?;
-            if has_terminal {
-                ioctl_tiocsctty(rustix::stdio::stdin())?;
+            dup2_stdin(&self.stdin).and(dup2_stdout(&self.stdout)).and(dup2_stderr(&self.stdout))?;
+            chdir(&cwd)?;
+            if assignment.stdin == Stdin::Terminal {
+                ioctl_tiocsctty(&self.stdin)?;
             }
-            if has_memory_limit {
-                // At the limit the kernel is to pick the command, never the keeper.
-                let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-            }
-            if gentle {
+            if assignment.gentle {
                 setpriority_process(None, getpriority_process(None)?.max(GENTLE_NICENESS))?;
                 sys::lower_io_priority();
             }
-            umask(mask);
-            for &(resource, soft, hard) in &ulimits {
+            if assignment.limits.memory.is_some() {
+                // At the limit the kernel is to pick the command, never the keeper.
+                let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+            }
+            umask(Mode::from_raw_mode(surroundings.umask));
+            for &(resource, soft, hard) in &surroundings.ulimits {
                 sys::set_ulimit(resource, soft, hard);
             }
+            sys::restore_sigpipe();
             Ok(SigSet::empty().thread_set_mask()?)
-        });
-        Ok((command.spawn()?.id() as i32, self.ends))
+        })?;
+        Ok((pid, self.ends))
     }
 }
 

@@ -21,7 +21,7 @@ use super::orders::{Assignment, DEFAULT_GRACE, Notice, Order, Stdin};
 use super::processes::{Identity, Process, Table};
 use super::spawn::{self, Streams};
 use super::sys::{self, Reaped};
-use super::{Keeper, RECONNECT, crash};
+use super::{Keeper, RECONNECT, crash, daemon_launcher};
 
 const PIPE_SIZE: usize = 256 << 10;
 /// Most tasks are one process group and end at once, which spares a search of every process.
@@ -38,6 +38,8 @@ pub(super) struct Supervisor<'a> {
     output: Option<File>,
     buffer: Vec<u8>,
     has_large_pipe: bool,
+    /// Held so that a command that has closed its terminal can open it again, as a password prompt does.
+    terminal: Option<std::os::fd::OwnedFd>,
     input: Input,
     /// The main process, until it is reaped.
     command: Option<i32>,
@@ -52,7 +54,7 @@ pub(super) struct Supervisor<'a> {
 }
 
 impl<'a> Supervisor<'a> {
-    /// Returns whether the keeper is left without children.
+    /// Returns whether the keeper is fit to stay: it has no children, and was not told to end them.
     pub fn run(keeper: &'a mut Keeper, assignment: &'a Assignment) -> io::Result<bool> {
         let log = LogWriter::open(assignment.task, assignment.log_max).inspect_err(|error| {
             keeper.link.send(&Notice::Unfit(format!("cannot open the log: {error}")));
@@ -79,6 +81,7 @@ impl<'a> Supervisor<'a> {
             output: None,
             buffer: Vec::new(),
             has_large_pipe: false,
+            terminal: None,
             input: Input::default(),
             command: None,
             usage: Usage::default(),
@@ -92,7 +95,7 @@ impl<'a> Supervisor<'a> {
         let is_childless = !supervisor.start()? || supervisor.supervise()?;
         supervisor.drain_output();
         supervisor.log.sync();
-        Ok(is_childless)
+        Ok(is_childless && supervisor.cause.is_none())
     }
 
     fn start(&mut self) -> io::Result<bool> {
@@ -113,7 +116,7 @@ impl<'a> Supervisor<'a> {
         };
         crash::point("keeper-after-spawn");
         self.command = Some(pid);
-        self.output = Some(ends.output);
+        (self.output, self.terminal) = (Some(ends.output), ends.terminal);
         self.input = Input::new(ends.input, self.assignment.stdin == Stdin::Terminal);
         self.run_clock(true);
         self.claim.command = Identity::of(pid);
@@ -146,7 +149,10 @@ impl<'a> Supervisor<'a> {
                     SIGCHLD => child_ended = true,
                     SIGXFSZ => {}
                     RECONNECT => self.keeper.owes_reconnection = true,
-                    _ => self.terminate(Cause::External, DEFAULT_GRACE)?,
+                    _ => {
+                        self.keeper.is_terminated = true;
+                        self.terminate(Cause::External, DEFAULT_GRACE)?;
+                    }
                 }
             }
             if child_ended && let Some(is_childless) = self.reap()? {
@@ -211,7 +217,7 @@ impl<'a> Supervisor<'a> {
         self.buffer.reserve_exact(PIPE_SIZE);
         match rustix::io::read(output, spare_capacity(&mut self.buffer)) {
             Ok(1..) | Err(Errno::AGAIN | Errno::INTR) => {}
-            // A terminal that nobody holds reports an error where a pipe reports its end.
+
             Ok(0) | Err(_) => {
                 self.output = None;
                 return 0;
@@ -241,27 +247,39 @@ impl<'a> Supervisor<'a> {
 
     fn tell_of_growth(&mut self) {
         if self.tell_beyond.take_if(|offset| self.log.end() > *offset).is_some() {
-            self.keeper.link.send(&Notice::Grew);
+            self.keeper.link.send(&Notice::Grew(self.log.end()));
         }
     }
 
     /// Once nothing of the task is left, returns whether the keeper has no children at all.
     fn reap(&mut self) -> io::Result<Option<bool>> {
+        let mut has_only_strangers = false;
         loop {
             match sys::reap() {
                 Reaped::NoChildren => return Ok(Some(true)),
                 Reaped::NoneEnded if self.command.is_some() => return Ok(None),
                 Reaped::NoneEnded => {
                     self.keeper.file.sync()?;
-                    return Ok(self.processes().is_empty().then_some(false));
+                    // A search can miss a process that forks and exits meanwhile. So an empty one counts
+                    // only if it explains the living child, and no other has ended by the next look.
+                    if has_only_strangers || !Table::read().has_only_strangers_below(self.claim.keeper_pid) {
+                        return Ok(has_only_strangers.then_some(false));
+                    }
+                    has_only_strangers = true;
                 }
                 Reaped::Child { pid, status, usage } => {
+                    has_only_strangers = false;
                     self.usage.cpu_micros += usage.cpu_micros;
                     self.usage.memory_peak = self.usage.memory_peak.max(usage.memory_peak);
                     if self.command.take_if(|command| *command == pid).is_some() {
                         self.drain_output();
                         let code = Exit::Code(status.code().unwrap_or_default());
                         self.record(status.signal().map_or(code, Exit::Signal))?;
+                        // Nobody can resume a task that has ended.
+                        self.pause(false)?;
+                        if has_children() && self.keeper.should_revive_daemon() {
+                            let _ = daemon_launcher().spawn();
+                        }
                     }
                 }
             }
@@ -281,11 +299,7 @@ impl<'a> Supervisor<'a> {
             usage: cgroup.map_or(self.usage, |cgroup| cgroup.usage(self.usage)),
             log_end: self.log.end(),
             dropped: self.log.dropped(),
-            has_leftovers: waitid(
-                WaitId::All,
-                WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT,
-            )
-            .is_ok(),
+            has_leftovers: has_children(),
         })?;
         crash::point("keeper-after-record");
         self.keeper.link.send(&Notice::Look);
@@ -381,4 +395,8 @@ impl<'a> Supervisor<'a> {
         }
         Ok(())
     }
+}
+
+fn has_children() -> bool {
+    waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok()
 }

@@ -1,16 +1,59 @@
 //! System calls that no safe wrapper offers.
 #![allow(unsafe_code)]
 
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus};
+use std::ffi::{CString, c_char};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::{io, mem, ptr};
+
+use nix::sched::{CloneFlags, clone};
 
 use super::claim::Usage;
 
-/// Runs `prepare` in the child, between fork and exec. The caller must have a single thread.
-pub fn before_exec(command: &mut Command, prepare: impl FnMut() -> io::Result<()> + Send + Sync + 'static) {
-    // SAFETY: with one thread, no lock can be held across the fork.
-    unsafe { command.pre_exec(prepare) };
+unsafe extern "C" {
+    static mut environ: *const *const c_char;
+}
+
+/// Starts a program as `execvp` finds it with `env`, and returns its pid. `prepare` runs in the child
+/// first. The child borrows this process's memory until then, as with `posix_spawn`, which is twice as
+/// fast as a fork but could not set limits. So the caller must have one thread and no signal handler.
+pub fn spawn(argv: &[CString], env: &[CString], prepare: impl Fn() -> io::Result<()>) -> io::Result<i32> {
+    let pointers = |strings: &[CString]| {
+        strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect::<Vec<_>>()
+    };
+    let program = argv.first().ok_or(io::ErrorKind::InvalidInput)?;
+    let (argv, env) = (pointers(argv), pointers(env));
+    // execvp copies the arguments to its stack for a script with no `#!`. Untouched pages cost nothing.
+    let mut stack = vec![0; (256 << 10) + size_of_val(&argv[..])];
+    let mut failure = None;
+    let child = Box::new(|| {
+        failure = Some(prepare().err().unwrap_or_else(|| {
+            // SAFETY: both lists end in null, and outlive the call.
+            unsafe { libc::execvp(program.as_ptr(), argv.as_ptr()) };
+            io::Error::last_os_error()
+        }));
+        127
+    });
+    // SAFETY: this thread is the only one, and sleeps until the child has executed or exited. So nothing
+    // else sees the borrowed environment, or touches the memory that the child uses.
+    let pid = unsafe {
+        let own = environ;
+        environ = env.as_ptr();
+        let pid =
+            clone(child, &mut stack, CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK, Some(libc::SIGCHLD));
+        environ = own;
+        pid
+    }?;
+    match failure {
+        Some(error) => nix::sys::wait::waitpid(pid, None).map_err(io::Error::from).and(Err(error)),
+        None => Ok(pid.as_raw()),
+    }
+}
+
+/// Rust ignores SIGPIPE, which a command must not inherit.
+pub fn restore_sigpipe() {
+    // SAFETY: the default disposition involves no handler.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
 }
 
 pub enum Reaped {

@@ -12,7 +12,8 @@ use super::spec::Options;
 use super::task::{Life, Outcome, Phase, Place, Reason, Run, State};
 use crate::keeper::claim::{Cause, Claim, Exit, Record};
 
-const MOST_FALSE_STARTS: u32 = 3;
+/// They come half a second apart.
+const MOST_FALSE_STARTS: u32 = 10;
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug)]

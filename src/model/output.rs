@@ -22,7 +22,7 @@ pub struct Rules {
 #[serde(default)]
 pub struct Progress {
     pub offset: u64,
-    pub journal_offset: u64,
+
     /// Matching lines before `offset` that no wake has carried yet.
     pub gathered: String,
     pub has_matched: bool,

@@ -226,6 +226,13 @@ impl Life {
         self.runs.len() as u32 + u32::from(!matches!(self.state, State::Running(_)))
     }
 
+    /// It was resumed after a usage limit, and met one again at once. People have been told already.
+    pub fn is_at_the_same_limit(&self) -> bool {
+        const AT_ONCE: Duration = Duration::from_secs(120);
+        let was_futile = matches!(&self.runs[..], [.., earlier, last] if earlier.attempt == last.attempt && last.duration < AT_ONCE);
+        was_futile && !self.paused && matches!(self.state, State::Suspended { .. })
+    }
+
     /// Whether the current attempt has run before.
     pub fn resumes(&self) -> bool {
         self.runs.last().is_some_and(|run| run.attempt == self.attempt)

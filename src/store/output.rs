@@ -1,6 +1,6 @@
 //! How far each task's output has been read, and what each transition bucket last said.
 
-use super::{Store, json, to_json};
+use super::{Store, json, number, to_json};
 use crate::error::Result;
 use crate::model::TaskId;
 use crate::model::output::{Bucket, Progress};
@@ -16,6 +16,16 @@ impl Store {
     pub fn save_output_progress(&self, task: TaskId, progress: &Progress) -> Result<()> {
         let sql = "INSERT INTO output_progress (task, progress) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET progress = ?2";
         self.execute(sql, (task, to_json(progress))).map(drop)
+    }
+
+    pub fn journal_offset(&self, task: TaskId) -> Result<u64> {
+        Ok(self
+            .row("SELECT offset FROM journal_progress WHERE task = ?", [task], |row| number(row, 0))?
+            .unwrap_or(0))
+    }
+
+    pub fn save_journal_offset(&self, task: TaskId, offset: u64) -> Result<()> {
+        self.execute("REPLACE INTO journal_progress VALUES (?, ?)", (task, offset as i64)).map(drop)
     }
 
     pub fn bucket(&self, task: &Task) -> Result<Bucket> {

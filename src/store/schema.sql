@@ -12,7 +12,7 @@ CREATE TABLE tasks (
     expires_at INTEGER,
     -- A later task of the same schedule has ended.
     is_superseded INTEGER NOT NULL DEFAULT 0,
-    is_rerun INTEGER NOT NULL DEFAULT 0,
+    rerun_as INTEGER,
     surroundings INTEGER NOT NULL,
     created_at INTEGER NOT NULL,
     life TEXT NOT NULL,
@@ -20,7 +20,7 @@ CREATE TABLE tasks (
     job TEXT NOT NULL
 ) STRICT;
 CREATE INDEX tasks_by_state ON tasks (state);
-CREATE INDEX tasks_by_name ON tasks (name) WHERE name IS NOT NULL;
+CREATE INDEX tasks_by_name ON tasks (name, state) WHERE name IS NOT NULL;
 CREATE INDEX tasks_by_inbox ON tasks (inbox, state);
 CREATE INDEX tasks_by_group ON tasks (group_name, state);
 CREATE INDEX tasks_by_schedule ON tasks (schedule, is_superseded) WHERE schedule IS NOT NULL;
@@ -38,6 +38,7 @@ CREATE TRIGGER task_removed AFTER DELETE ON tasks BEGIN
     DELETE FROM surroundings WHERE id = old.surroundings AND (SELECT count FROM tallies WHERE id = old.surroundings) = 0;
     DELETE FROM tallies WHERE id = old.surroundings AND count = 0;
     DELETE FROM output_progress WHERE task = old.id;
+    DELETE FROM journal_progress WHERE task = old.id;
     DELETE FROM wakes WHERE task = old.id AND inbox = 'default';
 END;
 
@@ -54,11 +55,12 @@ CREATE TABLE wakes (
     deliveries INTEGER NOT NULL DEFAULT 0,
     body TEXT NOT NULL
 ) STRICT;
-CREATE INDEX wakes_by_inbox ON wakes (inbox);
+CREATE INDEX wakes_by_inbox ON wakes (inbox, holder);
 CREATE INDEX wakes_by_task ON wakes (task);
 CREATE INDEX wakes_by_holder ON wakes (holder) WHERE holder IS NOT NULL;
 
 CREATE TABLE output_progress (task INTEGER PRIMARY KEY, progress TEXT NOT NULL, bucket TEXT) STRICT;
+CREATE TABLE journal_progress (task INTEGER PRIMARY KEY, offset INTEGER NOT NULL) STRICT;
 CREATE TABLE shared_buckets (inbox TEXT, dedupe_key TEXT, bucket TEXT NOT NULL, PRIMARY KEY (inbox, dedupe_key)) STRICT;
 
 CREATE TABLE events (seq INTEGER PRIMARY KEY, time INTEGER NOT NULL, task INTEGER NOT NULL, type TEXT NOT NULL) STRICT;

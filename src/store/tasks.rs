@@ -8,6 +8,7 @@ use twox_hash::XxHash3_128;
 
 use super::{Store, json, number, time, to_json};
 use crate::error::{Error, Kind, Result};
+use crate::keeper::log_reader;
 use crate::keeper::orders::Surroundings;
 use crate::model::spec::{Job, Keep, Options};
 use crate::model::task::{Life, Phase, Task};
@@ -52,7 +53,7 @@ impl Filter<'_> {
             sql += &format!(" AND state IN ({})", states.join(", "));
         }
         if self.not_rerun {
-            sql += " AND NOT is_rerun";
+            sql += " AND rerun_as IS NULL";
         }
         (sql, given.into_iter().map(|(.., value)| value).collect())
     }
@@ -74,11 +75,16 @@ impl Store {
         let tally =
             "INSERT INTO tallies VALUES (0, ?1), (?2, ?1) ON CONFLICT DO UPDATE SET count = count + ?1";
         self.execute(tally, (jobs.len() as i64, surroundings))?;
+        let mut id = self
+            .row("SELECT seq FROM sqlite_sequence WHERE name = 'tasks'", [], |row| number(row, 0))?
+            .unwrap_or(0);
         let add = |job: Job| {
-            let id = self.insert(
-                "INSERT INTO tasks (state, name, inbox, group_name, schedule, surroundings, created_at, life, options, job)
-                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (&state, &options.name, &options.inbox.0, options.group(), &options.schedule, surroundings, now.as_millisecond(), &life_json, &options_json, to_json(&job)),
+            // A database that was lost, or restored from a backup, does not know every id that was given out.
+            id = (id + 1..).find(|&id| !log_reader::path(id).exists()).unwrap_or(id);
+            self.execute(
+                "INSERT INTO tasks (id, state, name, inbox, group_name, schedule, surroundings, created_at, life, options, job)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (TaskId(id), &state, &options.name, &options.inbox.0, options.group(), &options.schedule, surroundings, now.as_millisecond(), &life_json, &options_json, to_json(&job)),
             )?;
             Ok(Task { id: TaskId(id), job, options: options.clone(), created_at: now, life: life.clone() })
         };
@@ -141,8 +147,18 @@ impl Store {
             .map(drop)
     }
 
-    pub fn mark_rerun(&self, task: TaskId) -> Result<()> {
-        self.execute("UPDATE tasks SET is_rerun = 1 WHERE id = ?", [task]).map(drop)
+    pub fn move_tasks(&self, from: &Inbox, to: &Inbox) -> Result<()> {
+        let sql = "UPDATE tasks SET inbox = ?1, options = json_set(options, '$.inbox', ?1) WHERE inbox = ?2";
+        self.execute(sql, [&to.0, &from.0]).map(drop)
+    }
+
+    pub fn save_replacement(&self, task: TaskId, rerun: TaskId) -> Result<()> {
+        self.execute("UPDATE tasks SET rerun_as = ? WHERE id = ?", [rerun, task]).map(drop)
+    }
+
+    /// The task's latest rerun.
+    pub fn replacement(&self, task: TaskId) -> Result<Option<TaskId>> {
+        Ok(self.row("SELECT rerun_as FROM tasks WHERE id = ?", [task], |row| row.get(0))?.flatten())
     }
 
     /// Oldest first.
@@ -160,11 +176,18 @@ impl Store {
         self.rows(&format!("SELECT id {clauses} LIMIT {most}"), params_from_iter(values), |row| row.get(0))
     }
 
+    /// State by state, which is the order of the indexes.
     pub fn find_newest(&self, filter: Filter) -> Result<Option<TaskId>> {
-        let (clauses, values) = filter.sql();
-        self.row(&format!("SELECT id {clauses} ORDER BY id DESC LIMIT 1"), params_from_iter(values), |row| {
-            row.get(0)
-        })
+        let all = <Phase as clap::ValueEnum>::value_variants();
+        (if filter.states.is_empty() { all } else { filter.states }).chunks(1).try_fold(
+            None,
+            |newest, states| {
+                let filter = Filter { states, ..filter };
+                let (clauses, values) = filter.sql();
+                let sql = format!("SELECT id {clauses} ORDER BY id DESC LIMIT 1");
+                Ok(self.row(&sql, params_from_iter(values), |row| row.get(0))?.max(newest))
+            },
+        )
     }
 
     /// The latest to end, with only the last of each schedule.
@@ -192,8 +215,11 @@ impl Store {
         Ok(found)
     }
 
-    pub fn remove_task(&self, task: TaskId) -> Result<()> {
-        self.execute("DELETE FROM tasks WHERE id = ?", [task]).map(drop)
+    /// What they leave in the file is overwritten, since environments hold secrets.
+    pub fn remove_tasks(&self, tasks: &[TaskId]) -> Result<()> {
+        self.connection.pragma_update(None, "secure_delete", true)?;
+        tasks.iter().try_for_each(|task| self.execute("DELETE FROM tasks WHERE id = ?", [task]).map(drop))?;
+        Ok(self.connection.pragma_update(None, "secure_delete", false)?)
     }
 }
 

@@ -13,8 +13,8 @@ impl Store {
 
     /// Gives `holder` the oldest wakes that are free, or held under the name `also`.
     pub fn take_wakes(&self, inbox: &Inbox, holder: &str, also: &str, most: usize) -> Result<Vec<Wake>> {
-        let sql = "SELECT id, deliveries, body FROM wakes INDEXED BY wakes_by_inbox
-                   WHERE inbox = ? AND (holder IS NULL OR holder = ?) ORDER BY id LIMIT ?";
+        let sql = "SELECT id, deliveries, body FROM wakes WHERE inbox = ?1 AND holder IS NULL UNION ALL
+                   SELECT id, deliveries, body FROM wakes WHERE inbox = ?1 AND holder = ?2 ORDER BY id LIMIT ?3";
         let wakes = self.rows(sql, (&inbox.0, also, most as i64), |row| {
             Ok(Wake { id: WakeId(number(row, 0)?), redelivered: number(row, 1)? > 0, ..json(row, 2)? })
         })?;

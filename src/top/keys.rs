@@ -157,7 +157,10 @@ fn on_task(app: &mut App, key: KeyCode) -> Option<Exit> {
             app.tasks.get_mut(&id)?.priority = priority;
             ask(
                 app,
-                Request::SetPriority { task: this, priority },
+                Request::Set {
+                    task: this,
+                    setting: crate::client::wire::Setting { priority: Some(priority), ..Default::default() },
+                },
                 format!("task {id} has priority {priority}"),
             );
         }

@@ -35,6 +35,20 @@ impl Instance {
         Self { home: folder.path().join("state"), folder, program: BGCTL.into() }
     }
 
+    /// With a copy of the programs in its own `bin`.
+    pub fn installed() -> Self {
+        let mut instance = Self::new();
+        instance.install();
+        instance.program = instance.path("bin/bgctl");
+        instance
+    }
+
+    pub fn install(&self) {
+        // In another process, or a parallel test's fork would hold a file open for writing.
+        let sources = ["bgctl", "bgctld", "bgctl-keeper"].map(|name| Path::new(BGCTL).with_file_name(name));
+        succeeded(self.program("install").arg("-Dt").arg("bin").args(sources).output().unwrap());
+    }
+
     pub fn with_settings(settings: &str) -> Self {
         let instance = Self::new();
         instance.write_settings(settings);

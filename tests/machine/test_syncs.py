@@ -16,7 +16,7 @@ SESSION = """
 """
 WAL_WRITE = r"pwrite64\(\d+<[^>]*bgctl.db-wal>"
 WAL_SYNC = r"f(data)?sync\(\d+<[^>]*bgctl.db-wal>"
-CLAIM_SYNC = r"f(data)?sync\(\d+<[^>]*/run/\w+>"
+CLAIM_SYNC = r"f(data)?sync\(\d+<[^>]*/run/[\w-]+>"
 
 
 class Syncs(unittest.TestCase):
@@ -54,7 +54,7 @@ class Syncs(unittest.TestCase):
         self.assert_in_order(WAL_WRITE + ".*Starting", WAL_SYNC, r'sendto.*\\"Run\\"')
 
     def test_a_claim_is_synced_with_its_folder_before_the_command_starts(self) -> None:
-        claim = r'pwrite64\(\d+<[^>]*/run/\w+>, "{\\"version'
+        claim = r'pwrite64\(\d+<[^>]*/run/[\w-]+>, "{\\"version'
         self.assert_in_order(CLAIM_SYNC, r"fsync\(\d+<[^>]*/run>", claim, CLAIM_SYNC, r'execve\("/bin/echo"')
 
     def test_an_end_and_its_wake_are_synced_before_anyone_hears_of_them(self) -> None:

@@ -1,7 +1,6 @@
 //! Promises 1 to 4: what happens to the daemon changes nothing for a task.
 
 use std::fs;
-use std::path::Path;
 
 use rustix::process::Signal;
 
@@ -54,14 +53,35 @@ fn a_timeout_needs_no_daemon() {
 
 #[test]
 fn the_queue_goes_on_after_a_daemon_kill_with_no_command_typed() {
-    let bg = Instance::new();
-    bg.gate("gate");
-    let first = bg.run(&["--group", "queue", "-c", "read <gate"]);
-    bg.run(&["--group", "queue", "-c", "echo >second"]);
-    bg.await_state(&first, "running");
-    bg.kill_daemon();
-    bg.open_gate("gate");
-    bg.await_file("second");
+    for (how, line) in [
+        (Signal::KILL, "read <gate"),
+        (Signal::TERM, "read <gate"),
+        (Signal::KILL, "read <gate; sleep 999 &"),
+    ] {
+        let bg = Instance::new();
+        bg.gate("gate");
+        let first = bg.run(&["--group", "queue", "-c", line]);
+        bg.run(&["--group", "queue", "-c", "echo >second"]);
+        bg.await_state(&first, "running");
+        let daemon = bg.daemon_pid();
+        signal(daemon, how);
+        until("the daemon has ended", || (!is_alive(daemon)).then_some(()));
+        bg.open_gate("gate");
+        bg.await_file("second");
+    }
+}
+
+#[test]
+fn a_queue_waits_while_the_keeper_is_being_reinstalled() {
+    let bg = Instance::installed();
+    bg.daemon_pid();
+    fs::remove_file(bg.path("bin/bgctl-keeper")).unwrap();
+    succeeded(bg.output_with_input(&["run", "--gentle", "--group", "queue", "--batch"], b"true\ntrue\n"));
+    until("it says why", || {
+        bg.status("1")["waiting_for"].as_str().filter(|why| why.ends_with("is missing")).map(drop)
+    });
+    bg.install();
+    bg.ok(&["wait", "1", "2"]);
 }
 
 #[test]
@@ -78,18 +98,11 @@ fn a_pause_holds_through_a_daemon_kill() {
 
 #[test]
 fn an_upgrade_takes_over_the_daemon_and_its_keepers() {
-    let mut bg = Instance::new();
-    let install = |bg: &Instance| {
-        // In another process, or a parallel test's fork would hold the file open for writing.
-        let sources = ["bgctl", "bgctld", "bgctl-keeper"].map(|name| Path::new(BGCTL).with_file_name(name));
-        succeeded(bg.program("install").arg("-Dt").arg("bin").args(sources).output().unwrap());
-    };
-    install(&bg);
-    bg.program = bg.path("bin/bgctl");
+    let bg = Instance::installed();
     bg.gate("gate");
     let id = bg.shell("read <gate; exit 5");
     bg.await_state(&id, "running");
-    install(&bg);
+    bg.install();
     assert_eq!(
         fs::read_link(format!("/proc/{}/exe", bg.daemon_pid())).unwrap(),
         bg.path("bin/bgctld").canonicalize().unwrap()

@@ -156,3 +156,74 @@ fn a_program_that_has_gone_by_its_turn_fails_with_the_cause() {
     bg.ok(&["group", "resume", "queue"]);
     assert!(bg.fails(&["wait", &id], 125).contains("failed (spawn): cannot run './not-built': No such file"));
 }
+
+#[test]
+fn a_leftover_that_forks_as_the_task_ends_is_not_lost() {
+    let bg = Instance::new();
+    let line = "( (sleep 999 & echo $! >>pids) & ); exit 0\n";
+    succeeded(bg.output_with_input(&["run", "--batch"], line.repeat(60).as_bytes()));
+    let pids = until("all have forked", || Some(pids(&bg)).filter(|pids| pids.len() == 60));
+    bg.ok(&["wait", "--group", "default"]);
+    assert!(pids.iter().copied().all(is_alive));
+    bg.ok(&["stop", "--all"]);
+    assert!(!pids.into_iter().any(is_alive));
+}
+
+#[test]
+fn leftovers_end_with_their_keeper() {
+    let bg = Instance::new();
+    let id = bg.shell("sleep 999 & echo $! >pids");
+    bg.wait(&id);
+    kill(bg.status(&id)["keeper_pid"].as_i64().unwrap());
+    bg.ok(&["stop", &id]);
+    assert!(!is_alive(pids(&bg)[0]));
+}
+
+#[test]
+fn leftovers_of_a_paused_task_are_not_left_frozen() {
+    let bg = Instance::new();
+    let id = bg.shell("sleep 999 & echo $$ $! >pids; wait");
+    let pids = pids(&bg);
+    bg.ok(&["pause", &id]);
+    kill(pids[0]);
+    until("the leftover runs", || (process_state(pids[1]) == Some('S')).then_some(()));
+}
+
+/// Returns once the daemon has the request: its socket is connected, and the daemon has answered another.
+fn begin_waiting(bg: &Instance, arguments: &[&str]) -> std::process::Child {
+    let waiter = bg.spawn(&[&["wait"], arguments].concat());
+    let has_socket = || {
+        std::fs::read_link(format!("/proc/{}/fd/3", waiter.id()))
+            .is_ok_and(|target| target.to_string_lossy().starts_with("socket"))
+    };
+    until("it waits", || (has_socket() && process_state(waiter.id().into()) == Some('S')).then_some(()));
+    bg.ok(&["list"]);
+    waiter
+}
+
+#[test]
+fn a_failure_counts_for_wait_though_it_is_cleared_meanwhile() {
+    let bg = Instance::new();
+    bg.gate("gate");
+    let (failed, slow) = (bg.shell("exit 3"), bg.shell("read <gate"));
+    bg.wait(&failed);
+    let waiters = [begin_waiting(&bg, &[&failed, &slow]), begin_waiting(&bg, &["--group", "default"])];
+    bg.ok(&["clear", &failed]);
+    bg.open_gate("gate");
+    assert_eq!(waiters.map(|waiter| finish(waiter).status.code()), [Some(3); 2]);
+}
+
+#[test]
+fn wait_means_the_same_tasks_after_a_daemon_kill() {
+    let bg = Instance::new();
+    ["first", "second"].iter().for_each(|gate| bg.gate(gate));
+    let (failing, _) =
+        (bg.shell("read <first; exit 3"), bg.run(&["--name", "x", "-c", "read <second; exit 4"]));
+    let waiters = [begin_waiting(&bg, &["--all"]), begin_waiting(&bg, &["x"])];
+    bg.open_gate("first");
+    bg.wait(&failing);
+    bg.run(&["--name", "x", "sleep", "999"]);
+    bg.kill_daemon();
+    bg.open_gate("second");
+    assert_eq!(waiters.map(|waiter| finish(waiter).status.code()), [Some(3), Some(4)]);
+}

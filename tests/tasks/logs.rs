@@ -116,3 +116,22 @@ fn a_closed_pipe_is_met_with_silence() {
         assert_eq!(String::from_utf8_lossy(&output.stderr), "", "{arguments:?}");
     }
 }
+
+#[test]
+fn a_log_that_its_user_emptied_costs_the_daemon_nothing() {
+    let bg = Instance::new();
+    let id = bg.run(&["--stdin", "-c", "seq 1000; cat"]);
+    bg.await_output(&id, "1000");
+    std::fs::write(bg.status(&id)["log"].as_str().unwrap(), "").unwrap();
+    let daemon = bg.daemon_pid();
+    let reads = || {
+        std::fs::read_to_string(format!("/proc/{daemon}/io"))
+            .unwrap()
+            .lines()
+            .find_map(|line| line.strip_prefix("syscr: ")?.parse::<u64>().ok())
+            .unwrap()
+    };
+    let before = reads();
+    bg.fails(&["wait", &id, "--for", "never", "--timeout", "300ms"], 75);
+    assert!(reads() - before < 100);
+}

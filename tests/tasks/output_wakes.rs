@@ -158,3 +158,18 @@ fn wait_for_sees_the_past_and_says_when_no_match_can_come() {
     bg.ok(&["wait", &id, "--for", "listening"]);
     assert!(bg.fails(&["wait", &id, "--for", "never"], 1).contains("without printing a match"));
 }
+
+#[test]
+fn more_repeats_than_a_tail_holds_are_no_transition() {
+    let bg = Instance::new();
+    for count in [2, 5000] {
+        bg.wait(&bg.run(&[
+            "--dedupe-key",
+            "ci",
+            "--no-notify-exit",
+            "-c",
+            &format!("yes status is pending | head -n {count}"),
+        ]));
+    }
+    assert_eq!(said(&bg.wakes()), ["output status is pending"]);
+}

@@ -169,3 +169,28 @@ fn tasks_wait_rather_than_use_up_the_daemons_descriptors() {
     succeeded(finish(piped(bg.program("bash").args(["-c", script]))));
     assert_eq!(bg.json(&["list", "--state", "completed"]).as_array().unwrap().len(), 60);
 }
+
+#[test]
+fn a_rerun_never_passes_over_a_dependency_that_failed() {
+    let bg = Instance::new();
+    bg.gate("gate");
+    let build = bg.shell("read <gate; test -e mended && cp /bin/true built");
+    let deploy = bg.run(&["--after", &build, "./built"]);
+    bg.open_gate("gate");
+    bg.wait(&deploy);
+    assert!(bg.fails(&["rerun", &deploy], 1).contains("waits for task 1, which did not complete"));
+    fs::write(bg.path("mended"), "").unwrap();
+    assert_eq!(bg.ok(&["rerun", &build, &deploy]) + &bg.ok(&["rerun", &deploy]), "3\n4\n5\n");
+    assert_eq!([waiting_for(&bg, "4"), waiting_for(&bg, "5")], ["task 3", "task 3"]);
+    bg.open_gate("gate");
+    bg.ok(&["wait", "4", "5"]);
+}
+
+#[test]
+fn a_heavy_task_is_told_all_of_its_slots() {
+    let bg = Instance::new();
+    bg.ok(&["group", "set", "gpu", "--slots", "3"]);
+    bg.run(&["--group", "gpu", "sleep", "999"]);
+    let id = bg.run(&["--group", "gpu", "--weight", "2", "-c", "echo $BGCTL_SLOT $BGCTL_SLOTS"]);
+    assert_eq!((bg.wait(&id), &*bg.log(&id)), (0, "1 1,2\n"));
+}

@@ -112,3 +112,21 @@ fn a_damaged_or_newer_database_is_left_as_it_is() {
     assert_eq!(bg.shell("true"), "2");
     assert_eq!(fs::read_to_string(bg.home.join("logs/1.log")).unwrap(), "kept\n");
 }
+
+#[test]
+fn a_restored_backup_reuses_no_id_and_a_cleared_task_leaves_no_secret() {
+    let bg = Instance::new();
+    let file = bg.home.join("bgctl.db");
+    bg.wait(&bg.run(&["--env", "TOKEN=hunter2", "true"]));
+    bg.ok(&["daemon", "stop"]);
+    let backup = fs::read(&file).unwrap();
+    bg.wait(&bg.shell("true"));
+    bg.ok(&["daemon", "stop"]);
+    fs::remove_file(bg.home.join("bgctl.db-wal")).unwrap();
+    fs::write(&file, &backup).unwrap();
+    assert_eq!(bg.shell("true"), "3");
+    bg.ok(&["clear", "1"]);
+    bg.ok(&["daemon", "stop"]);
+    let has_secret = |content: &[u8]| content.windows(7).any(|word| word == b"hunter2");
+    assert!(has_secret(&backup) && !has_secret(&fs::read(&file).unwrap()));
+}

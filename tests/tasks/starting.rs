@@ -143,3 +143,44 @@ fn a_daemon_that_a_task_started_is_not_its_leftover() {
     assert!(is_alive(daemon));
     assert_eq!(inner.status("1")["state"], "running");
 }
+
+#[test]
+fn the_first_clients_limits_do_not_bind_later_tasks() {
+    let bg = Instance::new();
+    let report = "ulimit -Hf; nice; nproc";
+    succeeded(
+        bg.program("bash")
+            .args(["-c", "ulimit -f 8000; nice -n 7 taskset -c 0 bgctl list"])
+            .output()
+            .unwrap(),
+    );
+    let id = bg.shell(report);
+    bg.wait(&id);
+    assert_eq!(
+        bg.log(&id).lines().step_by(2).collect::<Vec<_>>(),
+        succeeded(bg.program("bash").args(["-c", report]).output().unwrap())
+            .lines()
+            .step_by(2)
+            .collect::<Vec<_>>()
+    );
+    let own_niceness = rustix::process::getpriority_process(None).unwrap().max(0);
+    assert!(bg.log(&id).lines().nth(1).unwrap().parse::<i32>().unwrap() <= own_niceness);
+}
+
+#[test]
+fn files_that_were_in_the_state_folder_are_left_alone() {
+    let bg = Instance::new();
+    fs::create_dir_all(bg.home.join("run")).unwrap();
+    fs::write(bg.home.join("run/train.sh"), "mine").unwrap();
+    bg.wait(&bg.shell("true"));
+    assert_eq!(fs::read_to_string(bg.home.join("run/train.sh")).unwrap(), "mine");
+}
+
+#[test]
+fn a_command_that_has_closed_its_terminal_can_still_prompt_on_it() {
+    let bg = Instance::new();
+    bg.gate("gate");
+    let id = bg.run(&["--tty", "-c", "exec </dev/null &>/dev/null; read <gate; echo Password: >/dev/tty"]);
+    bg.open_gate("gate");
+    bg.await_output(&id, "Password:");
+}

@@ -43,17 +43,10 @@ fn a_unit_that_is_killed_whole_ends_its_task() {
 #[test]
 #[ignore = "needs systemd"]
 fn a_keeper_that_cannot_run_fails_its_task() {
-    let (mut bg, _turn) = (Instance::new(), MANAGER.lock());
-    let built = std::path::Path::new(BGCTL).parent().unwrap().display();
-    succeeded(
-        bg.program("sh")
-            .args(["-c", &format!("mkdir bin && cp {built}/bgctl {built}/bgctld {built}/bgctl-keeper bin")])
-            .output()
-            .unwrap(),
-    );
-    bg.program = bg.path("bin/bgctl");
+    let (bg, _turn) = (Instance::installed(), MANAGER.lock());
     bg.daemon_pid();
-    std::fs::remove_file(bg.path("bin/bgctl-keeper")).unwrap();
+    std::fs::write(bg.path("damaged"), "").unwrap();
+    std::fs::rename(bg.path("damaged"), bg.path("bin/bgctl-keeper")).unwrap();
     assert_eq!(bg.end(&bg.run(&["--gentle", "true"])), ("failed".into(), "spawn".into()));
 }
 
@@ -101,7 +94,8 @@ fn the_journal_has_each_change_and_output_only_on_request() {
                     .unwrap()
                     .to_owned()
             };
-            entries.contains("failed").then(|| entries.lines().map(message).collect::<Vec<_>>())
+            (entries.lines().count() >= expected.len())
+                .then(|| entries.lines().map(message).collect::<Vec<_>>())
         });
         messages.sort_by_key(|message| expected.iter().position(|known| known == message));
         assert_eq!(messages, expected);
