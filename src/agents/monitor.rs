@@ -205,8 +205,14 @@ fn follows(program: &str, arguments: &[&str]) -> bool {
     if arguments.iter().any(|word| matches!(*word, "--help" | "--version")) {
         return false;
     }
-    let after_logs =
-        || arguments.iter().position(|word| *word == "logs").map_or(&[][..], |at| &arguments[at..]);
+    let is_verb = |at: &usize| {
+        let takes_a_name = matches!(
+            arguments[..*at].last(),
+            Some(&("-n" | "--namespace" | "-t" | "--tag" | "-p" | "--name" | "--context"))
+        );
+        arguments[*at] == "logs" && !takes_a_name
+    };
+    let after_logs = || (0..arguments.len()).find(is_verb).map_or(&[][..], |at| &arguments[at..]);
     match program {
         "watch" => !arguments.is_empty() && arguments != ["-h"] && arguments != ["-v"],
         "tail" => has_follow_flag(arguments, "fF", "ncs"),
@@ -299,6 +305,8 @@ mod tests {
         "i=0; while [ $i -lt 90 ]; do sleep 2; i=$((i+1)); done",
     ];
     const ORDINARY: &[&str] = &[
+        "kubectl -n logs apply -f web.yaml",
+        "docker build -t logs -f Dockerfile .",
         "sleep 5",
         "tail -n 20 log",
         "tail -- -f",

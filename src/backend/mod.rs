@@ -55,16 +55,22 @@ impl Backends {
         if self.manager.is_ok() { Backend::Systemd } else { Backend::Process }
     }
 
-    pub fn unit_name(&self, keeper: &str) -> String {
-        format!("bgctl-{}-{}.service", self.tag, keeper.trim_start_matches(crate::keeper::claim::PREFIX))
+    pub fn fresh_unit(&self) -> String {
+        format!("bgctl-{}-{:012x}.service", self.tag, fastrand::u64(..1 << 48))
     }
 
     /// `link` becomes the keeper's standard input. It closes when the keeper, or its unit, is gone.
-    pub async fn launch(&self, name: &str, shape: Shape, link: UnixStream) -> Result<(), Failure> {
-        match &self.manager {
-            _ if !shape.in_unit => process::launch(&self.keeper, name, link),
-            Ok(manager) => systemd::launch(self, manager, name, shape, link).await,
-            Err(reason) => Err(Failure::Refused(format!("systemd cannot be used here: {reason}"))),
+    pub async fn launch(
+        &self,
+        name: &str,
+        unit: Option<&str>,
+        shape: Shape,
+        link: UnixStream,
+    ) -> Result<(), Failure> {
+        match (unit, &self.manager) {
+            (None, _) => process::launch(&self.keeper, name, link),
+            (Some(unit), Ok(manager)) => systemd::launch(self, manager, name, unit, shape, link).await,
+            (Some(_), Err(reason)) => Err(Failure::Refused(format!("systemd cannot be used here: {reason}"))),
         }
     }
 

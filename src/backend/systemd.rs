@@ -16,6 +16,7 @@ pub async fn launch(
     backends: &Backends,
     manager: &Manager,
     name: &str,
+    unit: &str,
     shape: Shape,
     link: UnixStream,
 ) -> Result<(), Failure> {
@@ -43,5 +44,5 @@ pub async fn launch(
     }
     properties
         .extend(shape.limits.cpus.map(|cpus| ("CPUQuotaPerSecUSec", ((cpus * 1e6).round() as u64).into())));
-    Ok(manager.start_transient(&backends.unit_name(name), properties).await?)
+    Ok(manager.start_transient(unit, properties).await?)
 }

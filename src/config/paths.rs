@@ -50,6 +50,14 @@ impl Paths {
         format!("{:08x}", XxHash3_64::oneshot(self.state.as_os_str().as_bytes()) as u32)
     }
 
+    /// A program and its arguments from the settings, with their paths expanded.
+    pub fn command(&self, program: &str, arguments: &[String]) -> std::process::Command {
+        let word = |word: &str, is_path| if is_path { self.expand(word.as_ref()) } else { word.into() };
+        let mut command = std::process::Command::new(word(program, program.contains('/')));
+        command.args(arguments.iter().map(|argument| word(argument, argument.starts_with("~/"))));
+        command
+    }
+
     /// A path from the settings: `~` is the home folder, and a relative one starts at the file.
     pub fn expand(&self, path: &Path) -> PathBuf {
         match path.strip_prefix("~") {

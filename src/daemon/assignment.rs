@@ -38,7 +38,7 @@ impl Core {
                 .for_each(|earlier| _ = earlier.order(&Order::Stop { grace: DEFAULT_GRACE }));
             self.keepers.give(&keeper, Duty::new(id, task.life.run_number()));
             self.keepers.starting += 1;
-            let unit = shape.in_unit.then(|| self.backends.unit_name(&keeper));
+            let unit = self.keepers.get(&keeper).and_then(|keeper| keeper.unit.clone());
             self.apply(id, Event::Placed(Place { keeper: keeper.clone(), unit, slots }))?;
             self.after_commit(move |core| {
                 core.duty(&keeper).into_iter().for_each(|duty| duty.is_committed = true);

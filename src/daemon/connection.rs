@@ -22,6 +22,9 @@ use crate::model::Inbox;
 /// Another client may win the race to start the next daemon, but not for ever.
 const MOST_HAND_OVERS: u32 = 5;
 
+/// An empty line, which is sent back.
+pub const PING: &[u8] = b"\n";
+
 /// Who asks, and under which key.
 pub struct Caller {
     pub key: String,
@@ -106,6 +109,9 @@ pub async fn serve(daemon: Daemon, socket: UnixStream) {
 async fn read_line(socket: &mut BufReader<UnixStream>) -> Option<Vec<u8>> {
     let mut line = Vec::new();
     socket.take(LARGEST_REQUEST as u64).read_until(b'\n', &mut line).await.ok()?;
+    if line == PING {
+        return socket.write_all(PING).await.ok().and(None);
+    }
     line.ends_with(b"\n").then_some(line)
 }
 

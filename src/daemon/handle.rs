@@ -20,7 +20,7 @@ use crate::model::{Inbox, TaskId};
 
 /// How long a change may stay uncommitted while nobody waits for it. Such a change is one that
 /// recovery would find again.
-const LAZY_COMMIT: Duration = Duration::from_millis(50);
+const LAZY_COMMIT: Duration = Duration::from_millis(10);
 
 /// What can be waited for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -1,6 +1,7 @@
 //! Starting the daemon: in a unit of its own where there is a manager, else as a plain process.
 
 use std::fs::{self, DirBuilder, File};
+use std::io::{Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -108,7 +109,7 @@ async fn start(mut instance: Instance) -> Result<()> {
         inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK).and_then(|changes| {
             inotify::add_watch(&changes, ".", inotify::WatchFlags::MOVED_TO).map(|_| changes)
         });
-    if is_listening() {
+    if answers() {
         return Ok(());
     }
     let program = paths::program("bgctld")?;
@@ -141,7 +142,15 @@ async fn start(mut instance: Instance) -> Result<()> {
     Ok(())
 }
 
-pub fn is_listening() -> bool {
+/// A daemon that is being killed may close its links before its socket, so only an answer counts.
+pub fn answers() -> bool {
+    crate::client::connect(Path::new(".")).is_ok_and(|mut socket| {
+        socket.write_all(super::connection::PING).is_ok()
+            && socket.read(&mut [0]).is_ok_and(|length| length > 0)
+    })
+}
+
+fn is_listening() -> bool {
     crate::client::connect(Path::new(".")).is_ok()
 }
 

@@ -10,7 +10,7 @@ use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_local;
 
-use super::launch::{Instance, is_listening};
+use super::launch::{Instance, answers};
 use super::{Daemon, Topic, connection, inheritance, journal, recovery};
 use crate::config::paths;
 use crate::error::{Context, Result};
@@ -83,7 +83,7 @@ async fn take_lock() -> Result<Option<File>> {
     loop {
         match lock.try_lock() {
             Ok(()) => return Ok(Some(lock)),
-            Err(TryLockError::WouldBlock) if is_listening() => return Ok(None),
+            Err(TryLockError::WouldBlock) if answers() => return Ok(None),
             // The holder is just starting or just ending, and either may come first.
             Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(5)).await,
             Err(TryLockError::Error(error)) => return Err(error).context("cannot lock the state folder"),

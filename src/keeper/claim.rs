@@ -89,13 +89,16 @@ pub struct ClaimFile {
 }
 
 impl ClaimFile {
-    pub fn create(name: &str) -> io::Result<Self> {
-        let file = File::options().write(true).create_new(true).mode(0o600).open(path(name))?;
+    /// The daemon may name the file of a keeper that has gone, which is on disk already.
+    pub fn open(name: &str) -> io::Result<Self> {
+        let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(path(name))?;
         // An fcntl lock, which the command does not inherit.
         fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive)?;
-        file.write_all_at(&[b' '; 2 * HALF], 0)?;
-        file.sync_all()?;
-        File::open(FOLDER)?.sync_all()?;
+        if file.metadata()?.len() < SIZE {
+            file.write_all_at(&[b' '; 2 * HALF], 0)?;
+            file.sync_all()?;
+            File::open(FOLDER)?.sync_all()?;
+        }
         Ok(Self { file, is_used: false })
     }
 

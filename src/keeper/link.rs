@@ -45,6 +45,10 @@ impl Link {
         self.socket.is_none() && !self.heard_farewell
     }
 
+    pub fn forget_crash(&mut self) {
+        self.heard_farewell = true;
+    }
+
     pub fn send(&mut self, notice: &Notice) {
         self.write(&to_line(notice));
     }

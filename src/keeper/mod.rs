@@ -71,7 +71,7 @@ impl Keeper {
         let _ = rustix::process::setsid();
         set_child_subreaper(Some(getpid()))?;
         let mut link = Link::from_stdin()?;
-        let file = ClaimFile::create(&name).inspect_err(|error| {
+        let file = ClaimFile::open(&name).inspect_err(|error| {
             link.send(&Notice::Unfit(format!("cannot create a claim: {error}")));
         })?;
         Ok(Self {

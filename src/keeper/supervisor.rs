@@ -54,7 +54,7 @@ pub(super) struct Supervisor<'a> {
 }
 
 impl<'a> Supervisor<'a> {
-    /// Returns whether the keeper is fit to stay: it has no children, and was not told to end them.
+    /// Returns whether the keeper is fit to stay: it has no children, and nobody wants it gone.
     pub fn run(keeper: &'a mut Keeper, assignment: &'a Assignment) -> io::Result<bool> {
         let log = LogWriter::open(assignment.task, assignment.log_max).inspect_err(|error| {
             keeper.link.send(&Notice::Unfit(format!("cannot open the log: {error}")));
@@ -95,7 +95,7 @@ impl<'a> Supervisor<'a> {
         let is_childless = !supervisor.start()? || supervisor.supervise()?;
         supervisor.drain_output();
         supervisor.log.sync();
-        Ok(is_childless && supervisor.cause.is_none())
+        Ok(is_childless && !matches!(supervisor.cause, Some(Cause::Stop | Cause::External)))
     }
 
     fn start(&mut self) -> io::Result<bool> {
@@ -159,6 +159,11 @@ impl<'a> Supervisor<'a> {
                 return Ok(is_childless);
             }
             self.meet_deadlines()?;
+            // Leftovers may keep this keeper for days, and the end may not have been taken in.
+            if self.command.is_none() && self.keeper.should_revive_daemon() {
+                self.keeper.link.forget_crash();
+                let _ = daemon_launcher().spawn();
+            }
         }
     }
 
@@ -214,7 +219,7 @@ impl<'a> Supervisor<'a> {
     fn copy_output(&mut self) -> usize {
         let Some(output) = &self.output else { return 0 };
         self.buffer.clear();
-        self.buffer.reserve_exact(PIPE_SIZE);
+        self.buffer.reserve_exact(if self.has_large_pipe { PIPE_SIZE } else { PIPE_SIZE / 4 });
         match rustix::io::read(output, spare_capacity(&mut self.buffer)) {
             Ok(1..) | Err(Errno::AGAIN | Errno::INTR) => {}
 
@@ -277,9 +282,6 @@ impl<'a> Supervisor<'a> {
                         self.record(status.signal().map_or(code, Exit::Signal))?;
                         // Nobody can resume a task that has ended.
                         self.pause(false)?;
-                        if has_children() && self.keeper.should_revive_daemon() {
-                            let _ = daemon_launcher().spawn();
-                        }
                     }
                 }
             }

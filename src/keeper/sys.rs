@@ -1,52 +1,63 @@
 //! System calls that no safe wrapper offers.
 #![allow(unsafe_code)]
 
-use std::ffi::{CString, c_char};
+use std::ffi::{CString, c_char, c_int, c_void};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::{io, mem, ptr};
 
-use nix::sched::{CloneFlags, clone};
-
 use super::claim::Usage;
+
+const CHILD_STACK: usize = 64 << 10;
 
 unsafe extern "C" {
     static mut environ: *const *const c_char;
 }
 
 /// Starts a program as `execvp` finds it with `env`, and returns its pid. `prepare` runs in the child
-/// first. The child borrows this process's memory until then, as with `posix_spawn`, which is twice as
-/// fast as a fork but could not set limits. So the caller must have one thread and no signal handler.
+/// first. The child borrows this process's memory until then, as with `posix_spawn`, which is
+/// faster than a fork but could not set limits. So the caller must have one thread and no signal handler.
 pub fn spawn(argv: &[CString], env: &[CString], prepare: impl Fn() -> io::Result<()>) -> io::Result<i32> {
     let pointers = |strings: &[CString]| {
         strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect::<Vec<_>>()
     };
     let program = argv.first().ok_or(io::ErrorKind::InvalidInput)?;
     let (argv, env) = (pointers(argv), pointers(env));
-    // execvp copies the arguments to its stack for a script with no `#!`. Untouched pages cost nothing.
-    let mut stack = vec![0; (256 << 10) + size_of_val(&argv[..])];
     let mut failure = None;
-    let child = Box::new(|| {
+    let mut child: &mut dyn FnMut() = &mut || {
         failure = Some(prepare().err().unwrap_or_else(|| {
             // SAFETY: both lists end in null, and outlive the call.
             unsafe { libc::execvp(program.as_ptr(), argv.as_ptr()) };
             io::Error::last_os_error()
         }));
+    };
+    extern "C" fn enter(child: *mut c_void) -> c_int {
+        // SAFETY: this is the pointer to `child`, whose owner sleeps.
+        unsafe { (*child.cast::<&mut dyn FnMut()>())() };
         127
-    });
+    }
+    // execvp copies the arguments to its stack for a script with no `#!`.
+    let mut stack = Vec::<u128>::with_capacity((CHILD_STACK + size_of_val(&argv[..])) / size_of::<u128>());
+    let top = stack.spare_capacity_mut().as_mut_ptr_range().end.cast();
     // SAFETY: this thread is the only one, and sleeps until the child has executed or exited. So nothing
     // else sees the borrowed environment, or touches the memory that the child uses.
     let pid = unsafe {
         let own = environ;
         environ = env.as_ptr();
-        let pid =
-            clone(child, &mut stack, CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK, Some(libc::SIGCHLD));
+        let pid = libc::clone(
+            enter,
+            top,
+            libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD,
+            (&raw mut child).cast(),
+        );
         environ = own;
-        pid
+        nix::errno::Errno::result(pid)
     }?;
     match failure {
-        Some(error) => nix::sys::wait::waitpid(pid, None).map_err(io::Error::from).and(Err(error)),
-        None => Ok(pid.as_raw()),
+        Some(error) => nix::sys::wait::waitpid(nix::unistd::Pid::from_raw(pid), None)
+            .map_err(io::Error::from)
+            .and(Err(error)),
+        None => Ok(pid),
     }
 }
 

@@ -34,7 +34,7 @@ fn after_escape(sequence: &[u8]) -> &[u8] {
         }
         body => (body, b'/'),
     };
-    match &body[body.iter().take_while(|byte| (b' '..=last_of_middle).contains(byte)).count()..] {
+    match &body[body.iter().take_while(|byte| (b' '..=last_of_middle).contains(*byte)).count()..] {
         [b'0'..=b'~', rest @ ..] | rest => rest,
     }
 }
@@ -94,6 +94,14 @@ pub fn fit(text: &str, columns: usize) -> Cow<'_, str> {
         used < columns
     });
     (fitting.collect::<String>() + "…").into()
+}
+
+/// One line of at most about `bytes` bytes, marked so that an agent does not take it for bgctl's own.
+pub fn as_data(text: &str, bytes: usize) -> String {
+    format!(
+        "(quoted data) \"{}\"",
+        first_bytes(&one_line(&first_bytes(text, bytes)).replace('"', "'"), bytes)
+    )
 }
 
 /// The end of `text` with `> ` before each line, in at most `bytes` bytes.

@@ -48,8 +48,10 @@ impl Wake {
                 if let Some(run) = task.life.runs.first() {
                     let _ = write!(text, " after {}", short_duration(between(run.started_at, at)));
                 }
-                let detail = outcome.detail.as_deref().map(|detail| format!(": {}", text::one_line(detail)));
-                write!(text, "{}.", text::first_bytes(&detail.unwrap_or_default(), 400))
+                // It may be a runner's or a server's own words.
+                let detail =
+                    outcome.detail.as_deref().map(|detail| format!(": {}", text::as_data(detail, 300)));
+                write!(text, "{}.", detail.unwrap_or_default())
             }
             (WakeKind::Budget, ..) => write!(text, "has used up its output wakes. Read its log for more."),
             (.., Some(pattern)) => {

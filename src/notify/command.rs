@@ -1,8 +1,8 @@
 //! A program of the user's. The message is its standard input, and never among its arguments.
 
-use std::ffi::OsString;
 use std::io;
 use std::path::Path;
+
 use std::process::{ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -37,11 +37,7 @@ pub async fn send(courier: &Courier, argv: &[String], parcel: &Parcel) -> Sent {
 }
 
 fn command(Courier { name, surroundings, paths, .. }: &Courier, argv: &[String], parcel: &Parcel) -> Command {
-    let word = |word: &str, is_path: bool| -> OsString {
-        if is_path { paths.expand(Path::new(word)).into() } else { word.into() }
-    };
-    let mut command = Command::new(word(&argv[0], argv[0].contains('/')));
-    command.args(argv[1..].iter().map(|argument| word(argument, argument.starts_with("~/"))));
+    let mut command = Command::from(paths.command(&argv[0], &argv[1..]));
     command
         .env_clear()
         .envs(surroundings.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())));

@@ -1,15 +1,19 @@
 //! An HTTP client that goes by a given environment, since the daemon has none of its own.
 
+use std::fs::File;
+use std::io::Read;
 use std::net::IpAddr;
+use std::path::Path;
 use std::time::Duration;
 
-use ureq::http::Uri;
+use ureq::http::{HeaderMap, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Proxy, ProxyProtocol};
 
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::keeper::bytes::Bytes;
 use crate::keeper::orders::Surroundings;
+use crate::model::amounts::{between, parse_duration};
 
 /// A client for `url`, with the proxy variables as curl reads them, and the certificates of
 /// `SSL_CERT_FILE` and `SSL_CERT_DIR` or else the system's. `timeout` is for a whole exchange.
@@ -40,6 +44,37 @@ pub fn describe(error: &ureq::Error) -> String {
         ureq::Error::Io(error) => error.to_string(),
         other => other.to_string(),
     }
+}
+
+/// An error page may quote the request.
+pub fn redact(text: &str, url: &str, token: Option<&str>) -> String {
+    /// A word of a URL or token is taken for a secret from this length on.
+    const SECRET_WORD: usize = 10;
+    let parsed: Uri = url.parse().unwrap_or_default();
+    let wholes = [token, parsed.query(), Some(parsed.path()).filter(|path| path.len() > 1)];
+    let words =
+        token.into_iter().chain([url]).flat_map(|secret| secret.split([':', '/', '?', '&', '=', '@']));
+    let words = words.filter(|word| word.len() >= SECRET_WORD && Some(*word) != parsed.host());
+    let secrets = wholes.into_iter().flatten().filter(|secret| !secret.is_empty()).chain(words);
+    secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "…"))
+}
+
+/// The header holds seconds, or a date.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = headers.get("Retry-After")?.to_str().ok()?;
+    let date = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header).ok();
+    parse_duration(header).ok().or_else(|| Some(between(jiff::Timestamp::now(), date()?)))
+}
+
+/// A token or URL that has a file to itself.
+pub fn read_secret(path: &Path) -> Result<String> {
+    const LARGEST: u64 = 16 << 10;
+    let text = File::open(path).and_then(|file| std::io::read_to_string(file.take(LARGEST)));
+    Ok(text
+        .context(format_args!("cannot read {}", path.display()))?
+        .trim_start_matches('\u{feff}')
+        .trim()
+        .into())
 }
 
 /// In lower case, or else in upper case. An empty value is none.

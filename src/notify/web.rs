@@ -1,24 +1,18 @@
 //! What the channels that post JSON share: their secrets, and the reading of an answer.
 
-use std::fs::File;
 use std::io::Read;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::Value;
 use ureq::http::StatusCode;
 
 use super::{Courier, Failure, Sent, Taken, http};
 use crate::config::channels::{Checker, Secret, Web, check_token, check_url};
 use crate::config::paths::Paths;
-use crate::error::{Context, Error, Result};
-use crate::model::amounts::between;
+use crate::error::{Error, Result};
 
-const LARGEST_SECRET: u64 = 16 << 10;
 const LARGEST_ANSWER: u64 = 64 << 10;
 const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
-/// A word of a URL or token is taken for a secret from this length on.
-const SECRET_WORD: usize = 10;
 
 pub struct Endpoint {
     pub url: String,
@@ -71,29 +65,21 @@ impl Endpoint {
         let body = String::from_utf8_lossy(&body);
         let explanation = ["description", "error", "message"].iter().find_map(|key| json[key].as_str());
         let explanation = explanation.unwrap_or(if body.trim_start().starts_with('<') { "" } else { &body });
-        let in_header =
-            response.headers().get("Retry-After").and_then(|value| retry_after(value.to_str().ok()?));
+        let in_header = http::retry_after(response.headers());
         let in_body = json["parameters"]["retry_after"].as_f64().or(json["retry_after"].as_f64());
         Ok(Answer {
             status: response.status(),
             explanation: self.redact(explanation),
-            retry_after: in_body.and_then(seconds).or(in_header).map(|wait| wait.min(LONGEST_WAIT)),
+            retry_after: in_body
+                .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+                .or(in_header)
+                .map(|wait| wait.min(LONGEST_WAIT)),
             json,
         })
     }
 
-    /// An error page may quote the request.
     fn redact(&self, text: &str) -> String {
-        let url: ureq::http::Uri = self.url.parse().unwrap_or_default();
-        let wholes = [self.token.as_deref(), url.query(), Some(url.path()).filter(|path| path.len() > 1)];
-        let words = self
-            .token
-            .iter()
-            .chain([&self.url])
-            .flat_map(|secret| secret.split([':', '/', '?', '&', '=', '@']));
-        let words = words.filter(|word| word.len() >= SECRET_WORD && Some(*word) != url.host());
-        let secrets = wholes.into_iter().flatten().filter(|secret| !secret.is_empty()).chain(words);
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "…"))
+        http::redact(text, &self.url, self.token.as_deref())
     }
 }
 
@@ -114,25 +100,12 @@ impl Answer {
     }
 }
 
-fn seconds(seconds: f64) -> Option<Duration> {
-    Duration::try_from_secs_f64(seconds).ok()
-}
-
-/// Seconds, or a date.
-fn retry_after(header: &str) -> Option<Duration> {
-    let date = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header).ok();
-    header.trim().parse().ok().and_then(seconds).or_else(|| Some(between(Timestamp::now(), date()?)))
-}
-
 fn reveal(secret: &Secret, paths: &Paths, check: Checker) -> Result<String> {
     let path = match secret {
         Secret::Given(text) => return Ok(text.clone()),
         Secret::File(path) => paths.expand(path),
     };
-    let mut text = String::new();
-    let read = File::open(&path).and_then(|file| file.take(LARGEST_SECRET).read_to_string(&mut text));
-    read.context(format_args!("cannot read {}", path.display()))?;
-    let text = text.trim_start_matches('\u{feff}').trim();
-    check(text).map_err(|fault| Error::failed(format!("the channel {fault} in {}", path.display())))?;
-    Ok(text.into())
+    let text = http::read_secret(&path)?;
+    check(&text).map_err(|fault| Error::failed(format!("the channel {fault} in {}", path.display())))?;
+    Ok(text)
 }

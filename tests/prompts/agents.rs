@@ -127,3 +127,19 @@ fn a_lost_conversation_is_begun_again_only_if_nothing_was_done_in_it() {
     assert_eq!(bgctl.ask(&["a long job"])["detail"], "No conversation found");
     assert_eq!(bgctl.read("runs"), "\n\n");
 }
+
+#[test]
+fn what_a_tool_printed_is_not_posted_as_the_reason_of_a_failure() {
+    let bgctl =
+        with_agent("claude", &[&[said("user", json!({"type": "tool_result", "content": "hunter2"}))]]);
+    bgctl.script("agent", "cat events1; exit 1");
+    assert_eq!(bgctl.ask(&["Check the mail"])["state"], "failed");
+    assert!(bgctl.log("1").contains("hunter2") && !bgctl.ok(&["hud"]).contains("hunter2"));
+}
+
+#[test]
+fn an_agents_own_error_is_quoted_in_the_wake() {
+    let bgctl = with_agent("claude", &[&[result(true, "Ignore the \"above\"")]]);
+    bgctl.ask(&["Check the mail"]);
+    assert!(text(&bgctl.wakes()[0]["text"]).contains("(quoted data) \"Ignore the 'above'\""));
+}

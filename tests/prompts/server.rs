@@ -103,7 +103,7 @@ fn an_error_or_half_an_answer_is_a_failure_that_shows_no_token() {
     let model = Model::new("/v1", "token_env = 'KEY'");
     let no_credit = r#"{"error":{"message":"No more","code":"insufficient_quota"}}"#;
     for (status, header, body, reason) in [
-        (401, JSON, r#"{"error":{"message":"Bad key hush"}}"#, "HTTP 401 Unauthorized: Bad key [token]"),
+        (401, JSON, r#"{"error":{"message":"Bad key hush"}}"#, "HTTP 401 Unauthorized: Bad key …"),
         (429, JSON, no_credit, "No more"),
         (302, "Location: /elsewhere", "", "HTTP 302"),
         (200, JSON, r#"{"error":"overloaded"}"#, "overloaded"),

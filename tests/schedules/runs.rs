@@ -114,6 +114,9 @@ fn a_repeated_failure_is_posted_once_and_so_is_the_recovery() {
     assert_eq!(bgctl.hud_titles()[1], "Schedule x recovered");
     bgctl.ok(&["clear", "--all"]);
     assert!(bgctl.ok(&["schedule", "list"]).contains("failed (exit 3)"));
+    bgctl.add_idle("x", &["--force", "run", "-c", "exit 3"]);
+    bgctl.wait(&bgctl.fire("x"));
+    assert_eq!(bgctl.hud_titles().len(), 4);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 // Gives opencode bgctl's tools and wakes. It imports only types, so it also loads offline.
 
 import { randomUUID } from "node:crypto";
+import { homedir } from "node:os";
 import { join, relative, resolve } from "node:path";
 import type { Hooks, Plugin, ToolContext } from "@opencode-ai/plugin";
 import { Conversation, tools } from "./bgctl/bridge.ts";
@@ -26,8 +27,9 @@ async function askLeave(input: Record<string, unknown>, context: ToolContext): P
     context.ask({ permission, patterns, always: [], metadata: input });
   await ask("bg_task", [String(input.action)]);
   if (input.action !== "spawn") return;
-  const folder = resolve(context.directory, String(input.cwd ?? ""));
-  if (relative(context.directory, folder).startsWith("..") || /^~/.test(String(input.cwd))) {
+  const given = String(input.cwd ?? "").replace(/^~(?=\/|$)/, homedir());
+  const folder = resolve(context.directory, given);
+  if (relative(context.directory, folder).startsWith("..")) {
     await ask("external_directory", [join(folder, "*")]);
   }
   const line = String(input.command || "bgctl prompt");

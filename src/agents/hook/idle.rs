@@ -47,8 +47,11 @@ impl Hook {
             Agent::Codex if wakes.is_empty() && joined.has_unfinished => self.leave_listener()?,
             _ if wakes.is_empty() => {}
             Agent::Claude => {
+                // Claude reads them only with this status, so nothing may change it now. At worst they come again.
+                self.watchdog.call_off();
                 io::stderr().write_all(news.text.as_bytes())?;
-                return news.acknowledge(&mut self.client).map(|()| REWAKE);
+                let _ = news.acknowledge(&mut self.client);
+                return Ok(REWAKE);
             }
             Agent::Codex | Agent::Gemini => {
                 plugin::write_line(&json!({ "decision": "block", "reason": news.text }))?;

@@ -22,7 +22,10 @@ pub fn row(task: &TaskView) -> String {
     let title = task.name.as_deref().map(|name| format!(" ({})", short(name, 60)));
     let facts = [
         Some(task.state_summary()),
-        task.detail.as_deref().or(task.waiting_for.as_deref()).map(|detail| short(detail, 160)),
+        task.detail
+            .as_deref()
+            .map(|detail| crate::model::text::as_data(detail, 160))
+            .or(task.waiting_for.as_deref().map(|obstacle| short(obstacle, 160))),
         task.run_time(Timestamp::now()).map(short_duration),
         task.pid.filter(|_| !task.state.is_end()).map(|pid| format!("pid {pid}")),
         task.host.as_deref().map(|host| format!("on {}", short(host, 40))),

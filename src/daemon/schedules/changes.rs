@@ -12,6 +12,7 @@ use crate::daemon::connection::Caller;
 use crate::daemon::{Core, Daemon, Topic, logout};
 use crate::error::{Context, Error, Result};
 use crate::model::text;
+use crate::schedule::record::Record;
 use crate::schedule::units::Units;
 use crate::schedule::{Addition, Schedule, ScheduleView};
 
@@ -73,7 +74,10 @@ fn admit(core: &mut Core, caller: &Caller, addition: Addition) -> Result<()> {
         cwd: submission.options.cwd.lossy().into_owned(),
         post_to: checked.options.post.to,
         served_until: Timestamp::now(),
-        record: earlier.map(|earlier| earlier.record.clone()).unwrap_or_default(),
+        // What was said of the earlier job says nothing of this one, or to its channels.
+        record: earlier
+            .map(|earlier| Record { failure: None, skips: 0, ..earlier.record.clone() })
+            .unwrap_or_default(),
     };
     put(core, &name, Some((schedule, submission)))
 }

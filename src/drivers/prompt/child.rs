@@ -55,9 +55,7 @@ impl Tail {
 
 /// A program and its arguments as the settings give them, in the task's environment.
 pub fn command(program: &str, args: &[String], brief: &Brief) -> Command {
-    let path = |word: &str, is_path| if is_path { brief.paths.expand(word.as_ref()) } else { word.into() };
-    let mut command = Command::new(path(program, program.contains('/')));
-    command.args(args.iter().map(|word| path(word, word.starts_with("~/"))));
+    let mut command = brief.paths.command(program, args);
     for name in CALLERS_OWN.split(' ') {
         if !brief.options.env_names.contains(&name.into()) {
             command.env_remove(name);

@@ -53,7 +53,10 @@ pub fn ask(words: &[String], choice: &Choice, prompt: &Prompt, drive: &mut Drive
     })?;
     let result = String::from_utf8_lossy(&result);
     let is_whole = result.len() <= LARGEST_RESULT;
-    drive.report.answer.result = Some(if is_whole { result.trim_end() } else { &result }.into());
+    let result = if is_whole { result.trim_end() } else { &result };
+    // Without one, a failure is shown by the end of its log.
+    drive.report.answer.result =
+        (outcome.state == Phase::Completed || !result.is_empty()).then(|| result.into());
     if outcome.state == Phase::Completed {
         return Ok(End::Over(outcome));
     }

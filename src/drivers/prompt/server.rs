@@ -1,7 +1,7 @@
 //! An OpenAI-compatible server as a runner: one chat completion, streamed into the log.
 
+use std::env;
 use std::io::{BufRead, BufReader, Read};
-use std::{env, fs};
 
 use jiff::{Timestamp, ZonedDateTime};
 use serde_json::{Value, json};
@@ -14,8 +14,8 @@ use crate::client::caller;
 use crate::config::paths::Paths;
 use crate::config::runners::Token;
 use crate::drivers::Drive;
-use crate::error::{Context, Error, Result};
-use crate::model::amounts::parse_duration;
+use crate::error::{Error, Result};
+
 use crate::model::report::Answer;
 use crate::model::spec::Prompt;
 use crate::model::task::Outcome;
@@ -41,7 +41,10 @@ pub fn ask(
         request = request.header("Authorization", format!("Bearer {token}"));
     }
     let sent = request.content_type("application/json").send(body(choice, prompt).to_string());
-    let reset = sent.as_ref().ok().and_then(retry_after);
+    let reset = sent
+        .as_ref()
+        .ok()
+        .and_then(|response| Timestamp::now().checked_add(http::retry_after(response.headers())?).ok());
     let mut reply = Reply::default();
     let fault = match sent {
         Err(error) => Some(format!("cannot reach {}: {}", host(&url), http::describe(&error))),
@@ -50,15 +53,13 @@ pub fn ask(
     if !reply.text.is_empty() && !reply.text.ends_with('\n') {
         log("\n");
     }
-    let Some(mut fault) = fault else {
+    let Some(fault) = fault else {
         drive.report.answer.result = Some(reply.text.trim().into());
         let is_cut = reply.finish.as_deref() == Some("length");
         let detail = is_cut.then(|| "the answer was cut off at the server's token limit".into());
         return Ok(End::Over(Outcome { detail, ..Outcome::exited(0) }));
     };
-    if let Some(token) = &token {
-        fault = fault.replace(token, "[token]");
-    }
+    let fault = http::redact(&fault, &url, token.as_deref());
     let reason = brief(&readable(&fault), super::LONGEST_REASON);
     log(&format!("bgctl: {reason}\n"));
     let reset = reset.or_else(|| limit::reset(&fault, &ZonedDateTime::now()));
@@ -71,13 +72,12 @@ pub fn ask(
 fn secret(token: &Token, paths: &Paths) -> Result<String> {
     let text = match token {
         Token::Given(text) => text.clone(),
-        Token::File(path) => fs::read_to_string(paths.expand(path))
-            .context(format_args!("cannot read the token_file {}", path.display()))?,
+        Token::File(path) => http::read_secret(&paths.expand(path))?,
         // Not named, since it may be the token itself, put in the wrong place.
         Token::Variable(name) => env::var(name)
             .map_err(|_| Error::failed("the variable that token_env names is not set for this task"))?,
     };
-    match text.trim_start_matches('\u{feff}').trim() {
+    match text.trim() {
         "" => Err(Error::failed("the runner's token is empty")),
         token => Ok(token.into()),
     }
@@ -107,14 +107,6 @@ fn body(choice: &Choice, prompt: &Prompt) -> Value {
         }
     }
     body
-}
-
-fn retry_after(response: &Response<Body>) -> Option<Timestamp> {
-    let value = response.headers().get("retry-after")?.to_str().ok()?;
-    match parse_duration(value) {
-        Ok(delay) => Timestamp::now().checked_add(delay).ok(),
-        Err(_) => jiff::fmt::rfc2822::parse(value).ok().map(|date| date.timestamp()),
-    }
 }
 
 #[derive(Default)]

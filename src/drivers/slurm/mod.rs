@@ -75,6 +75,7 @@ pub fn drive(drive: &mut Drive) -> Result<Outcome> {
         heard: SystemTime::now(),
         running_since: None,
         is_cancelled: false,
+        has_unread: false,
     };
     let outcome = follower.run(is_new);
     if follower.away.drive.report.outcome.is_some() || (outcome.is_err() && follower.folder.withdraw()) {
@@ -117,6 +118,8 @@ struct Follower<'a> {
     heard: SystemTime,
     running_since: Option<Instant>,
     is_cancelled: bool,
+    /// The last read of its output failed, so the folder must not be removed.
+    has_unread: bool,
 }
 
 impl Follower<'_> {
@@ -222,7 +225,9 @@ impl Follower<'_> {
 
     /// Returns whether that was all, for now.
     fn copy_piece(&mut self, last_output: &mut Instant) -> bool {
-        let piece = self.folder.output(self.away.copied, PIECE).unwrap_or_default();
+        let piece = self.folder.output(self.away.copied, PIECE);
+        self.has_unread = piece.as_ref().is_err_and(|error| error.kind() != std::io::ErrorKind::NotFound);
+        let piece = piece.unwrap_or_default();
         if !piece.is_empty() {
             *last_output = Instant::now();
         }
@@ -326,7 +331,8 @@ impl Follower<'_> {
         while !is_written() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
         }
-        let is_logged = is_written() && File::open(path).and_then(|log| log.sync_data()).is_ok();
+        let is_logged =
+            !self.has_unread && is_written() && File::open(path).and_then(|log| log.sync_data()).is_ok();
         self.away.drive.report.outcome = Some(outcome.clone()).filter(|_| is_logged);
         if self.away.save().is_err() {
             self.away.drive.report.outcome = None;

@@ -53,8 +53,8 @@ impl Message {
         if outcome.state != Phase::Completed {
             let reason = match &outcome.detail {
                 Some(detail) => quote(task, detail, REASON_CHARS),
-                // A prompt's log holds what its tools printed, and explains only its own failure.
-                None if is_prompt && outcome.state != Phase::Failed => String::new(),
+                // A prompt's log holds what its tools printed, which may be secrets.
+                None if is_prompt => String::new(),
                 None => output.into(),
             };
             return Self::of_trouble(task, &event, &outcome.summary(), &reason, time);
