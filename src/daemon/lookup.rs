@@ -43,6 +43,7 @@ impl Core {
                         [] => {}
                         [only] => return Ok(only),
                         [one, other, ..] => {
+                            let (one, other) = (one.min(other), one.max(other));
                             return Err(Error::failed(format!(
                                 "tasks {one} and {other} are both named '{name}'; give an id"
                             )));
