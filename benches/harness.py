@@ -60,7 +60,8 @@ class Instance:
 
 def time_program(argv: Sequence[str], env: dict[str, str] | None = None) -> float:
     began = now()
-    subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=True)
+    quiet = subprocess.DEVNULL
+    subprocess.run(argv, env=env, stdin=quiet, stdout=quiet, stderr=quiet, check=True)
     return now() - began
 
 

@@ -29,7 +29,7 @@ def add_finished(bg: Instance, count: int) -> None:
             ("tasks", "id", count),
             ("events", "seq", count // 2),
             ("wakes", "id", count),
-            ("hud", "id", 25),
+            ("hud", "seq", 25),
         ]:
             columns = ", ".join(row[1] for row in db.execute(f"PRAGMA table_info({table})") if row[1] != key)
             db.execute(f"""WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {copies}),
