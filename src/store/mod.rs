@@ -55,10 +55,7 @@ impl Store {
 
     /// Runs one statement in the open transaction, and returns how many rows it changed.
     fn execute(&self, sql: &str, parameters: impl Params) -> Result<usize> {
-        if !self.has_uncommitted() {
-            self.connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
-            self.trim_ballast()?;
-        }
+        self.begin()?;
         Ok(self.connection.prepare_cached(sql)?.execute(parameters)?)
     }
 
@@ -86,18 +83,28 @@ impl Store {
         Ok(self.connection.prepare_cached(sql)?.query_map(parameters, read)?.collect::<Result<_, _>>()?)
     }
 
-    /// Free pages inside the database are room that no other program can take. Writing them also
-    /// grows the write-ahead log past its working size, and it never shrinks.
-    fn trim_ballast(&self) -> Result<()> {
-        let has_ballast = self.row("SELECT 1 FROM ballast", [], |_| Ok(()))?.is_some();
-        match free_disk() {
-            free if has_ballast && free < LOW_DISK => self.execute("DELETE FROM ballast", []),
-            free if !has_ballast && free > 3 * u64::from(BALLAST) => {
-                self.execute("INSERT INTO ballast VALUES (zeroblob(?))", [BALLAST])
+    /// Free pages inside the database are room that no other program can take.
+    fn begin(&self) -> Result<()> {
+        if !self.has_uncommitted() {
+            self.connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
+            if self.disk_is_full() && self.has_ballast()? {
+                self.execute("DELETE FROM ballast", [])?;
             }
-            _ => Ok(0),
         }
-        .map(drop)
+        Ok(())
+    }
+
+    /// Only with new tasks, which may be refused: the room that `clear` has just made may be gone by
+    /// the commit. It also grows the write-ahead log past its working size, and that never shrinks.
+    fn restore_ballast(&self) -> Result<()> {
+        if !self.has_ballast()? && free_disk() > 3 * u64::from(BALLAST) {
+            self.execute("INSERT INTO ballast VALUES (zeroblob(?))", [BALLAST])?;
+        }
+        Ok(())
+    }
+
+    fn has_ballast(&self) -> Result<bool> {
+        Ok(self.row("SELECT 1 FROM ballast", [], |_| Ok(()))?.is_some())
     }
 
     pub fn reply_to<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {

@@ -69,6 +69,7 @@ impl Store {
         life: &Life,
         now: Timestamp,
     ) -> Result<Vec<Task>> {
+        self.restore_ballast()?;
         let surroundings = self.surroundings_id(surroundings)?;
         let (options_json, life_json, state) = (to_json(&options), to_json(life), life.phase().to_string());
         let options = Rc::new(options);
@@ -217,6 +218,8 @@ impl Store {
 
     /// What they leave in the file is overwritten, since environments hold secrets.
     pub fn remove_tasks(&self, tasks: &[TaskId]) -> Result<()> {
+        // First, or dropping the ballast would overwrite that too, on a full disk.
+        self.begin()?;
         self.connection.pragma_update(None, "secure_delete", true)?;
         tasks.iter().try_for_each(|task| self.execute("DELETE FROM tasks WHERE id = ?", [task]).map(drop))?;
         Ok(self.connection.pragma_update(None, "secure_delete", false)?)
