@@ -1,3 +1,3 @@
-#![no_main]
-
-bgctl::lean_main!(bgctl::keeper::main);
+fn main() -> std::process::ExitCode {
+    bgctl::keeper::main().into()
+}

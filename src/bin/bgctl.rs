@@ -1,3 +1,3 @@
-#![no_main]
-
-bgctl::lean_main!(bgctl::cli::main);
+fn main() -> std::process::ExitCode {
+    bgctl::cli::main().into()
+}

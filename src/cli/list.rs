@@ -15,7 +15,6 @@ use crate::model::view::Overview;
 use crate::model::{Inbox, TaskId};
 
 #[derive(clap::Args, Default)]
-#[cfg_attr(test, derive(Debug))]
 #[command(after_help = "Examples:
   bgctl list --state failed
   bgctl list --group gpu --json")]

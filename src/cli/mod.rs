@@ -18,15 +18,12 @@ mod prompt;
 mod remote;
 mod run;
 mod schedule;
-mod shortcut;
 mod status;
 pub mod table;
 mod top;
 mod wait;
 mod wakes;
 mod watch;
-
-use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
 
@@ -119,21 +116,13 @@ enum Command {
 
 pub fn main() -> u8 {
     // A hook must never fail as a usage error would, and must start as fast as can be.
-    let outcome = agent::hook().unwrap_or_else(|| parse().and_then(run));
+    let outcome = agent::hook().unwrap_or_else(|| Cli::try_parse().map_err(usage).and_then(run));
     outcome.unwrap_or_else(|error| {
         if error.kind != Kind::ClosedPipe {
             output::say(&error.message);
         }
         error.exit_code()
     })
-}
-
-fn parse() -> Result<Cli> {
-    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-    match shortcut::parse(&arguments) {
-        Some(command) => Ok(Cli { json: false, command: Some(command) }),
-        None => Cli::try_parse().map_err(usage),
-    }
 }
 
 /// A bad value gets one line, like any other error. Help and the rest are left to clap.

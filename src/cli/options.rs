@@ -24,7 +24,6 @@ const RESOURCES: &str = "Resources";
 const PLACE: &str = "Where it runs";
 
 #[derive(clap::Args, Default)]
-#[cfg_attr(test, derive(Debug))]
 pub struct TaskOptions {
     /// A name to use in place of the id
     #[arg(long, value_parser = label)]
@@ -229,8 +228,6 @@ impl TaskOptions {
     /// Makes the tasks, and prints their ids.
     pub fn submit(self, jobs: Vec<Job>, json: bool) -> Result<()> {
         let mut client = Client::from_env()?;
-        // The daemon wakes up while the request is put together.
-        let _ = client.connect_if_running();
         let submission = self.submission(jobs, &client.inbox)?;
         print_ids(&client.submit(submission)?, json)
     }

@@ -14,7 +14,6 @@ use crate::model::spec::Job;
 use crate::model::task::Phase;
 
 #[derive(clap::Args)]
-#[cfg_attr(test, derive(Debug))]
 #[command(
     override_usage = "bgctl run [OPTIONS] [--] PROGRAM [ARG]...\n       bgctl run [OPTIONS] -c LINE\n       bgctl run [OPTIONS] --batch",
     after_help = "Examples:
@@ -53,10 +52,6 @@ pub struct RerunArgs {
 }
 
 impl Args {
-    pub fn of(argv: &[OsString]) -> Self {
-        Self { argv: argv.into(), line: None, batch: false, options: TaskOptions::default() }
-    }
-
     pub fn into_parts(self) -> Result<(Vec<Job>, TaskOptions)> {
         let jobs = match self.line {
             _ if self.batch => batch(io::stdin().lock())?,

@@ -17,8 +17,7 @@ use crate::model::view::{GroupView, TaskView};
 /// Each takes a thread and a connection.
 const MOST_SEARCHED: usize = 250;
 
-#[derive(clap::Args, Default)]
-#[cfg_attr(test, derive(Debug))]
+#[derive(clap::Args)]
 #[command(
     after_help = "It exits as the task did, or as the first that did not complete: with its code, 128 + its signal,
 124 if it timed out, or 125 if it had no status of its own. It exits with 75 at --timeout.
@@ -46,12 +45,6 @@ pub struct Args {
     /// Give up after this long; 0 is no limit
     #[arg(long, short, value_name = "DURATION", value_parser = parse_duration)]
     timeout: Option<Duration>,
-}
-
-impl Args {
-    pub fn of(task: TaskRef) -> Self {
-        Self { tasks: vec![task], ..Self::default() }
-    }
 }
 
 pub fn run(args: Args, json: bool) -> Result<u8> {

@@ -116,7 +116,7 @@ impl Core {
         let (argv, stdin) = match &task.job {
             Job::Program(argv) if !options.is_away() => (argv.clone(), options.stdin.clone()),
             Job::Line(line) if !options.is_away() => {
-                (programs::shell_argv(line, &mut surroundings, options.cwd.as_path()), options.stdin.clone())
+                (programs::shell_argv(line, &surroundings, options.cwd.as_path()), options.stdin.clone())
             }
             _ => {
                 let driver = self.backends.keeper.with_file_name("bgctld");

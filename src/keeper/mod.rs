@@ -7,7 +7,6 @@ pub mod bytes;
 mod cgroup;
 pub mod claim;
 pub mod crash;
-pub mod entry;
 mod input;
 mod link;
 pub mod log_reader;
