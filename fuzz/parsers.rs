@@ -2,14 +2,14 @@
 //! `tests/properties.rs` tries the seeds with a little damage.
 
 use bgctl::agents::monitor;
-use bgctl::client::wire::{Envelope, Request};
 use bgctl::config::Settings;
-use bgctl::keeper::claim;
-use bgctl::keeper::orders::{Order, to_line};
 use bgctl::model::notice::sentinel::{self, Sentinels};
 use bgctl::model::pattern::Pattern;
+use bgctl::model::schedule::{cron, crontab};
 use bgctl::model::{amounts, text};
-use bgctl::schedule::{cron, crontab};
+use bgctl::protocol::keeper::Order;
+use bgctl::protocol::wire::Envelope;
+use bgctl::protocol::{claim, to_line};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -29,8 +29,8 @@ pub const ALL: [(&str, Check); 10] = [
 ];
 
 fn request(line: &[u8]) {
-    if let Ok(read) = serde_json::from_slice::<Envelope<Request>>(line) {
-        let again: Envelope<Request> = serde_json::from_slice(&to_line(&read)).unwrap();
+    if let Ok(read) = serde_json::from_slice::<Envelope>(line) {
+        let again: Envelope = serde_json::from_slice(&to_line(&read)).unwrap();
         assert_eq!(format!("{again:?}"), format!("{read:?}"));
     }
 }

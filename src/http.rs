@@ -8,17 +8,17 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Proxy, ProxyProtocol};
 
 use crate::error::{Error, Result};
-use crate::keeper::bytes::Bytes;
-use crate::keeper::orders::Surroundings;
 use crate::model::amounts::{between, parse_duration};
+use crate::model::bytes::Bytes;
+use crate::model::environment::Environment;
 
 /// A client for `url`, with the usual proxy variables in either case, and the certificates of
 /// `SSL_CERT_FILE` and `SSL_CERT_DIR` or else the system's. `timeout` is for a whole exchange.
 ///
 /// Any status is an answer rather than an error, and no redirect is followed.
-pub fn agent(surroundings: &Surroundings, url: &str, timeout: Option<Duration>) -> Result<Agent> {
+pub fn agent(environment: &Environment, url: &str, timeout: Option<Duration>) -> Result<Agent> {
     let url: Uri = url.parse().map_err(|_| Error::failed("the url is not valid"))?;
-    let proxy = proxy(surroundings, &url)?;
+    let proxy = proxy(environment, &url)?;
     let uses_tls = url.scheme_str() == Some("https")
         || proxy.as_ref().is_some_and(|proxy| proxy.protocol() == ProxyProtocol::Https);
     let mut config = Agent::config_builder()
@@ -28,7 +28,7 @@ pub fn agent(surroundings: &Surroundings, url: &str, timeout: Option<Duration>) 
         .timeout_global(timeout)
         .proxy(proxy);
     if uses_tls {
-        config = config.tls_config(TlsConfig::builder().root_certs(certificates(surroundings)?).build());
+        config = config.tls_config(TlsConfig::builder().root_certs(certificates(environment)?).build());
     }
     Ok(config.build().new_agent())
 }
@@ -64,20 +64,19 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 }
 
 /// In lower case, or else in upper case. An empty value is none.
-fn variable<'a>(surroundings: &'a Surroundings, name: &str) -> Option<&'a Bytes> {
+fn variable<'a>(environment: &'a Environment, name: &str) -> Option<&'a Bytes> {
     [name, &name.to_uppercase()]
         .iter()
-        .find_map(|name| surroundings.var(name).filter(|value| !value.0.is_empty()))
+        .find_map(|name| environment.var(name).filter(|value| !value.0.is_empty()))
 }
 
-fn proxy(surroundings: &Surroundings, url: &Uri) -> Result<Option<Proxy>> {
+fn proxy(environment: &Environment, url: &Uri) -> Result<Option<Proxy>> {
     let names = [&format!("{}_proxy", url.scheme_str().unwrap_or("http")), "all_proxy"];
-    let Some((name, value)) = names.iter().find_map(|name| Some((name, variable(surroundings, name)?)))
-    else {
+    let Some((name, value)) = names.iter().find_map(|name| Some((name, variable(environment, name)?))) else {
         return Ok(None);
     };
     let host = url.host().unwrap_or_default();
-    if variable(surroundings, "no_proxy").is_some_and(|list| is_exempt(host, &list.lossy())) {
+    if variable(environment, "no_proxy").is_some_and(|list| is_exempt(host, &list.lossy())) {
         return Ok(None);
     }
     let invalid = |_| Error::failed(format!("{name} is no HTTP or SOCKS proxy; change it, or set no_proxy"));
@@ -106,9 +105,9 @@ fn is_in_network(address: IpAddr, network: &str) -> Option<bool> {
     Some(common >= prefix.parse().ok()?)
 }
 
-fn certificates(surroundings: &Surroundings) -> Result<RootCerts> {
-    let file = variable(surroundings, "SSL_CERT_FILE").map(Bytes::as_path);
-    let folders = variable(surroundings, "SSL_CERT_DIR").map(|list| std::env::split_paths(list.as_os_str()));
+fn certificates(environment: &Environment) -> Result<RootCerts> {
+    let file = variable(environment, "SSL_CERT_FILE").map(Bytes::as_path);
+    let folders = variable(environment, "SSL_CERT_DIR").map(|list| std::env::split_paths(list.as_os_str()));
     let found = match (file, folders) {
         (None, None) => rustls_native_certs::load_native_certs().certs,
         (file, folders) => {

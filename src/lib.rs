@@ -10,15 +10,15 @@ pub mod config;
 pub mod daemon;
 pub mod drivers;
 pub mod error;
-pub mod files;
 pub mod http;
 pub mod keeper;
-pub mod logs;
 pub mod model;
 pub mod notify;
 pub mod programs;
+pub mod protocol;
 pub mod schedule;
 pub mod store;
+pub mod sys;
 pub mod top;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

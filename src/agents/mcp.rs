@@ -21,10 +21,10 @@ use super::tools::{self, ASIDE, Call, TOOLS};
 use crate::client::{Client, caller, inbox};
 use crate::config::paths::Paths;
 use crate::error::{Context, Result};
-use crate::keeper::orders::Surroundings;
-use crate::keeper::processes::Identity;
 use crate::model::conversation::{Agent, Join, process_inbox, session_inbox};
+use crate::model::environment::Environment;
 use crate::model::{Inbox, text};
+use crate::sys::process::Identity;
 
 struct Server {
     agent: Option<Agent>,
@@ -32,7 +32,7 @@ struct Server {
     paths: Paths,
     folder: PathBuf,
     /// Read once, since reading the umask changes it for a moment.
-    surroundings: Surroundings,
+    environment: Environment,
     unsent: Unsent,
 }
 
@@ -55,7 +55,7 @@ pub fn serve(agent: Option<Agent>) -> Result<()> {
         host: if agent.is_some() { inbox::host() } else { Identity::of(std::process::id() as i32) },
         paths: Paths::from_env()?,
         folder: caller::folder(None)?,
-        surroundings: caller::surroundings(),
+        environment: caller::environment(),
         unsent: unsent.clone(),
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
@@ -125,8 +125,7 @@ impl ServerHandler for Server {
             arguments.insert(ASIDE.into(), true.into());
         }
         let join = self.joining(&context).map_err(internal)?;
-        let call =
-            Call { tool: request.name.into(), arguments, join, surroundings: self.surroundings.clone() };
+        let call = Call { tool: request.name.into(), arguments, join, environment: self.environment.clone() };
         let mut client = Client::new(self.paths.clone(), Inbox::default());
         let canceller = client.canceller();
         let work = spawn_blocking(move || (tools::answer(&mut client, call), client));

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use super::tools;
-use crate::client::wire::Request;
 use crate::client::{Client, inbox};
 use crate::error::Result;
-use crate::keeper::processes::Identity;
 use crate::model::Inbox;
-use crate::model::conversation::{self, Conversation, Join, Joined};
+use crate::model::conversation::{Conversation, Join, Joined};
 use crate::model::wake::{Wake, WakeId};
+use crate::protocol::requests::{Ack, Release};
+use crate::sys::process::Identity;
 
 pub const MOST_WAKES: usize = 25;
 /// Agents put a longer reply of a hook in a file, and show the model only its start.
@@ -39,7 +39,7 @@ pub fn joining(agent: &str, own: Inbox, host: Option<Identity>, folder: &Path) -
 
 /// The client speaks for the conversation from then on.
 pub fn join(client: &mut Client, join: Join) -> Result<Joined> {
-    let joined: Joined = client.call(&Request::Conversation(conversation::Request::Join(Box::new(join))))?;
+    let joined = client.call(join)?;
     client.inbox = joined.inbox.clone();
     Ok(joined)
 }
@@ -69,13 +69,13 @@ impl News {
             rest = later;
         }
         if !rest.is_empty() {
-            client.call::<()>(&Request::Release(rest.iter().map(|wake| wake.id).collect()))?;
+            client.call(Release(rest.iter().map(|wake| wake.id).collect()))?;
             self.add("[bgctl] More is waiting, and comes with the next tool call.");
         }
         Ok(())
     }
 
     pub fn acknowledge(self, client: &mut Client) -> Result<()> {
-        if self.wakes.is_empty() { Ok(()) } else { client.call(&Request::Ack(self.wakes)) }
+        if self.wakes.is_empty() { Ok(()) } else { client.call(Ack(self.wakes)) }
     }
 }

@@ -31,12 +31,8 @@ pub fn call(agent: Agent) -> Result<()> {
     let asked: Asked = serde_json::from_slice(&read_line()?).context("cannot read the call")?;
     let own = session_inbox(agent.name(), &asked.session_id);
     let join = news::joining(agent.name(), own, inbox::host(), &asked.cwd)?;
-    let call = Call {
-        tool: asked.tool_name,
-        arguments: asked.tool_input,
-        join,
-        surroundings: caller::surroundings(),
-    };
+    let call =
+        Call { tool: asked.tool_name, arguments: asked.tool_input, join, environment: caller::environment() };
     let mut client = Client::new(Paths::from_env()?, Inbox::default());
     let reply = tools::answer(&mut client, call);
     write_line(&json!({ "text": reply.news.text, "isError": reply.is_error }))?;

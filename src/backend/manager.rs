@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use zbus::{Connection, Message, OwnedVariant, Variant};
 
 use super::Failure;
-use crate::keeper::crash;
+use crate::sys::crash;
 
 pub const SYSTEMD: &str = "org.freedesktop.systemd1";
 const MANAGER_PATH: &str = "/org/freedesktop/systemd1";

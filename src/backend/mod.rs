@@ -10,8 +10,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use crate::error::{Error, Result};
-use crate::keeper::orders::Limits;
-use crate::model::spec::Backend;
+use crate::model::spec::{Backend, Limits};
 use manager::Manager;
 
 /// What a keeper must be started with.

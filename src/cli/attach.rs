@@ -15,12 +15,12 @@ use signal_hook::iterator::Signals;
 
 use super::output;
 use crate::client::Client;
-use crate::client::wire::Request;
 use crate::error::{Error, Result};
-use crate::keeper::bytes::Bytes;
+use crate::model::bytes::Bytes;
 use crate::model::task::Phase;
 use crate::model::view::TaskView;
 use crate::model::{TaskId, TaskRef};
+use crate::protocol::requests::{Resize, SendInput, Status};
 use keyboard::{DetachKey, Keyboard, Typed};
 use screen::Screen;
 
@@ -51,6 +51,11 @@ enum Event {
     Refused(Error),
 }
 
+enum Errand {
+    Type(SendInput),
+    Resize(Resize),
+}
+
 /// Why an attachment is over.
 enum Parting {
     Detached,
@@ -60,7 +65,7 @@ enum Parting {
 
 pub fn run(Args { task, detach_key }: Args) -> Result<u8> {
     let mut client = Client::from_env()?;
-    let task: TaskView = client.call(&Request::Status(task))?;
+    let task = client.call(Status(task))?;
     let id = task.id;
     if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
         return Err(Error::usage(format!(
@@ -71,7 +76,7 @@ pub fn run(Args { task, detach_key }: Args) -> Result<u8> {
         return Err(Error::failed(format!("task {id} has not started; it waits for {obstacle}")));
     }
     // Sending nothing tells whether it takes input. One that has just ended still gets shown.
-    if let Err(refusal) = client.call::<()>(&send(id, Vec::new(), false))
+    if let Err(refusal) = client.call(send(id, Vec::new(), false))
         && !status(&mut client, id)?.state.is_end()
     {
         return Err(refusal);
@@ -110,7 +115,7 @@ fn attach(client: &mut Client, task: &TaskView, detach_key: DetachKey) -> Result
     let resize = |extra_columns: u16| {
         if let Some((rows, columns)) = screen::size().filter(|_| task.tty) {
             let columns = columns.saturating_add(extra_columns);
-            let _ = requests.send(Request::Resize { task: task.id, rows, columns });
+            let _ = requests.send(Errand::Resize(Resize { task: task.id, rows, columns }));
         }
     };
     if screen.needs_redraw() {
@@ -121,8 +126,10 @@ fn attach(client: &mut Client, task: &TaskView, detach_key: DetachKey) -> Result
     loop {
         match inbox.recv().unwrap_or(Event::Ended) {
             Event::Output(bytes) => screen.show(&bytes)?,
-            Event::Typed(Typed::Bytes(bytes)) => _ = requests.send(send(task.id, bytes, false)),
-            Event::Typed(Typed::EndOfInput) => _ = requests.send(send(task.id, Vec::new(), true)),
+            Event::Typed(Typed::Bytes(bytes)) => _ = requests.send(Errand::Type(send(task.id, bytes, false))),
+            Event::Typed(Typed::EndOfInput) => {
+                _ = requests.send(Errand::Type(send(task.id, Vec::new(), true)))
+            }
             Event::Typed(Typed::Detach) => break,
             Event::Signal(SIGWINCH) => resize(0),
             Event::Signal(signal) => return Ok(Parting::Signalled(signal)),
@@ -158,12 +165,15 @@ fn follow(client: &Client, task: TaskView, offset: u64, events: SyncSender<Event
 
 /// Makes requests in order on a thread of its own, so that the detach key works while the daemon is
 /// away. The receiver hangs up when the last has been made.
-fn courier(client: &Client, task: TaskId, events: SyncSender<Event>) -> (Sender<Request>, Receiver<()>) {
+fn courier(client: &Client, task: TaskId, events: SyncSender<Event>) -> (Sender<Errand>, Receiver<()>) {
     let mut client = client.another();
     let ((requests, queue), (busy, done)) = (mpsc::channel(), mpsc::channel());
     thread::spawn(move || {
         let _busy = busy;
-        let refusal = queue.iter().find_map(|request| client.call::<()>(&request).err());
+        let refusal = queue.iter().find_map(|errand| match errand {
+            Errand::Type(request) => client.call(request).err(),
+            Errand::Resize(request) => client.call(request).err(),
+        });
         // Keys that cross the task's end are no fault, and its last output is still to be shown.
         if let Some(refusal) = refusal
             && !status(&mut client, task).is_ok_and(|task| task.state.is_end())
@@ -174,10 +184,10 @@ fn courier(client: &Client, task: TaskId, events: SyncSender<Event>) -> (Sender<
     (requests, done)
 }
 
-fn send(task: TaskId, bytes: Vec<u8>, close: bool) -> Request {
-    Request::Send { task: TaskRef::Id(task), bytes: Bytes(bytes), close }
+fn send(task: TaskId, bytes: Vec<u8>, close: bool) -> SendInput {
+    SendInput { task: TaskRef::Id(task), bytes: Bytes(bytes), close }
 }
 
 fn status(client: &mut Client, task: TaskId) -> Result<TaskView> {
-    client.call(&Request::Status(TaskRef::Id(task)))
+    client.call(Status(TaskRef::Id(task)))
 }

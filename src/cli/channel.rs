@@ -4,14 +4,13 @@ use jiff::Timestamp;
 
 use super::output;
 use super::table::{Cell, Table};
-use crate::client::wire::Request;
 use crate::client::{Client, caller};
 use crate::error::{Error, Result};
 use crate::model::amounts::relative;
 use crate::model::name_of;
 use crate::model::notice::{ChannelHealth, ChannelView, Trial};
 use crate::model::task::Phase;
-use crate::notify;
+use crate::protocol::requests::{ListChannels, TestChannel};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -39,10 +38,10 @@ enum Action {
 pub fn run(args: Args, json: bool) -> Result<()> {
     let mut client = Client::from_env()?;
     match args.action.unwrap_or(Action::List) {
-        Action::List => list(&client.call::<Vec<_>>(&Request::Notify(notify::Request::Channels))?, json),
+        Action::List => list(&client.call(ListChannels)?, json),
         Action::Test { name } => {
-            let request = notify::Request::Test { channel: name, surroundings: caller::surroundings() };
-            report(&client.call::<Vec<_>>(&Request::Notify(request))?, json)
+            let request = TestChannel { channel: name, environment: caller::environment() };
+            report(&client.call(request)?, json)
         }
     }
 }

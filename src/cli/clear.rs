@@ -2,10 +2,10 @@
 
 use super::output;
 use crate::client::Client;
-use crate::client::wire::{Request, Selection};
 use crate::error::Result;
 use crate::model::task::Phase;
 use crate::model::{Inbox, TaskRef};
+use crate::protocol::requests::{Clear, Selection};
 
 #[derive(clap::Args)]
 #[command(after_help = "Without tasks, a group or --all, it keeps to the caller's inbox.
@@ -33,8 +33,7 @@ pub struct Args {
 pub fn run(Args { tasks, group, state, inbox, all }: Args, json: bool) -> Result<()> {
     let mut client = Client::from_env()?;
     let inbox = inbox.or_else(|| (tasks.is_empty() && group.is_none() && !all).then(|| client.inbox.clone()));
-    let count: u64 =
-        client.call(&Request::Clear(Selection { tasks, states: state, group, inbox, schedule: None }))?;
+    let count = client.call(Clear(Selection { tasks, states: state, group, inbox, schedule: None }))?;
     if json {
         return output::print_json(&serde_json::json!({ "cleared": count }));
     }

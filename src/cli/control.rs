@@ -6,13 +6,13 @@ use std::os::unix::ffi::OsStringExt;
 use std::time::Duration;
 
 use super::output;
-use crate::client::wire::{Ends, Request, Selection, Setting};
 use crate::client::{Client, inbox};
 use crate::error::{Error, Kind, Result};
-use crate::keeper::bytes::Bytes;
 use crate::model::amounts::parse_duration;
+use crate::model::bytes::Bytes;
 use crate::model::task::Phase;
 use crate::model::{Inbox, TaskRef};
+use crate::protocol::requests::{Ack, Ends, Pause, Selection, SendInput, Set, Setting, Stop};
 
 const LARGEST_INPUT: u64 = 8 << 20;
 const ENDS_SHOWN: usize = 20;
@@ -78,7 +78,7 @@ pub struct SendArgs {
 
 pub fn stop(StopArgs { tasks, group, inbox, grace, all: _ }: StopArgs, json: bool) -> Result<()> {
     let (mut client, shows_ends) = (Client::from_env()?, inbox::of_caller()?.is_agent);
-    let mut ends: Ends = client.call(&Request::Stop {
+    let mut ends = client.call(Stop {
         tasks: Selection { tasks, group, inbox, ..Selection::default() },
         grace,
         shows_ends,
@@ -102,15 +102,15 @@ pub fn show_ends(client: &mut Client, ends: Ends, json: bool, all: bool) -> Resu
         }
     }
 
-    if ends.wakes.is_empty() { Ok(()) } else { client.call(&Request::Ack(ends.wakes)) }
+    if ends.wakes.is_empty() { Ok(()) } else { client.call(Ack(ends.wakes)) }
 }
 
 pub fn pause(Tasks { tasks }: Tasks, paused: bool) -> Result<()> {
-    Client::from_env()?.call(&Request::Pause { tasks, paused })
+    Client::from_env()?.call(Pause { tasks, paused })
 }
 
 pub fn set(SetArgs { task, setting }: SetArgs) -> Result<()> {
-    Client::from_env()?.call(&Request::Set { task, setting })
+    Client::from_env()?.call(Set { task, setting })
 }
 
 pub fn send(SendArgs { task, text, raw, eof }: SendArgs) -> Result<()> {
@@ -125,5 +125,5 @@ pub fn send(SendArgs { task, text, raw, eof }: SendArgs) -> Result<()> {
     if bytes.len() as u64 > LARGEST_INPUT {
         return Err(Error::usage("the input is larger than the limit of 8 MiB; send it in parts"));
     }
-    Client::from_env()?.call(&Request::Send { task, bytes: Bytes(bytes), close: eof })
+    Client::from_env()?.call(SendInput { task, bytes: Bytes(bytes), close: eof })
 }

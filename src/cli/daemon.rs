@@ -2,9 +2,9 @@
 
 use super::output;
 use crate::client::Client;
-use crate::client::wire::{DaemonStatus, Request};
 use crate::error::Result;
 use crate::model::name_of;
+use crate::protocol::requests::{Anchor, DaemonStatus, GetDaemonStatus, StopDaemon};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,7 +27,7 @@ pub fn run(args: Args, json: bool) -> Result<()> {
     let mut client = Client::from_env()?;
     match args.action.unwrap_or(Action::Status) {
         Action::Status => {
-            let status: DaemonStatus = client.call(&Request::DaemonStatus)?;
+            let status = client.call(GetDaemonStatus)?;
             let DaemonStatus { pid, version, backend, state } = &status;
             let line =
                 format!("bgctld {version}, pid {pid}, {} backend, state in {state}\n", name_of(backend));
@@ -35,7 +35,7 @@ pub fn run(args: Args, json: bool) -> Result<()> {
         }
         Action::Stop => {
             if client.connect_if_running()? {
-                if let queued @ 1.. = client.call::<usize>(&Request::DaemonStop)? {
+                if let queued @ 1.. = client.call(StopDaemon)? {
                     output::say(&format!(
                         "queued tasks ({queued}) will wait until the next command starts the daemon"
                     ));
@@ -45,11 +45,11 @@ pub fn run(args: Args, json: bool) -> Result<()> {
             Ok(())
         }
         Action::Anchor => {
-            crate::keeper::sys::forget_inherited_signals_and_descriptors();
+            crate::sys::raw::forget_inherited_signals_and_descriptors();
             let _ = rustix::process::setsid();
             std::env::set_current_dir("/")?;
             rustix::stdio::dup2_stdout(std::fs::File::create("/dev/null")?).map_err(std::io::Error::from)?;
-            client.call(&Request::Anchor)
+            client.call(Anchor)
         }
     }
 }

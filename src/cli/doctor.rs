@@ -3,15 +3,15 @@
 use super::table::{Cell, Table};
 use super::{agent, output};
 use crate::client::Client;
-use crate::client::wire::Request;
 use crate::error::Result;
 use crate::model::name_of;
 use crate::model::task::Phase;
 use crate::model::view::{Check, Health};
+use crate::protocol::requests::Doctor;
 
 pub fn run(json: bool) -> Result<u8> {
     let mut client = Client::from_env()?;
-    let mut checks: Vec<Check> = client.call(&Request::Doctor).unwrap_or_else(|error| {
+    let mut checks = client.call(Doctor).unwrap_or_else(|error| {
         vec![Check { verdict: Health::Broken, ..Check::ok("daemon", error.message) }]
     });
     checks.extend(agent::checks(&client.paths));

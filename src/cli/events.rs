@@ -6,9 +6,8 @@ use jiff::tz::TimeZone;
 
 use super::output;
 use crate::client::Client;
-use crate::client::wire::{PAGE, Request};
 use crate::error::Result;
-use crate::model::wake::EventEntry;
+use crate::protocol::requests::{Events, PAGE};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -27,7 +26,7 @@ pub fn run(Args { since, follow }: Args, json: bool) -> Result<()> {
     let (mut client, mut out, zone) = (Client::from_env()?, output::stdout(), (!json).then(TimeZone::system));
     let mut since = since.or((!follow).then_some(0));
     loop {
-        let events: Vec<EventEntry> = client.call(&Request::Events { since, wait: follow })?;
+        let events = client.call(Events { since, wait: follow })?;
         for event in &events {
             match zone.clone().map(|zone| event.time.to_zoned_datetime(zone)) {
                 Some(time) => writeln!(

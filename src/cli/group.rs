@@ -3,10 +3,10 @@
 use super::output;
 use super::table::{Cell, Table};
 use crate::client::Client;
-use crate::client::wire::{GroupChange, Request};
 use crate::error::Result;
 use crate::model::label;
 use crate::model::view::GroupView;
+use crate::protocol::requests::{ChangeGroup, ListGroups, RuleChange};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -40,13 +40,13 @@ enum Action {
 pub fn run(args: Args, json: bool) -> Result<()> {
     let mut client = Client::from_env()?;
     let (name, change) = match args.action.unwrap_or(Action::List) {
-        Action::List => return list(&client.call::<Vec<_>>(&Request::Groups)?, json),
-        Action::Set { name, slots } => (name, GroupChange::Slots(Some(slots).filter(|&slots| slots > 0))),
-        Action::Pause { name } => (name, GroupChange::Paused(true)),
-        Action::Resume { name } => (name, GroupChange::Paused(false)),
-        Action::Remove { name } => (name, GroupChange::Remove),
+        Action::List => return list(&client.call(ListGroups)?, json),
+        Action::Set { name, slots } => (name, RuleChange::Slots(Some(slots).filter(|&slots| slots > 0))),
+        Action::Pause { name } => (name, RuleChange::Paused(true)),
+        Action::Resume { name } => (name, RuleChange::Paused(false)),
+        Action::Remove { name } => (name, RuleChange::Remove),
     };
-    client.call(&Request::Group { name, change })
+    client.call(ChangeGroup { name, change })
 }
 
 fn list(groups: &[GroupView], json: bool) -> Result<()> {

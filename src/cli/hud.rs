@@ -7,11 +7,10 @@ use jiff::tz::TimeZone;
 
 use super::output;
 use crate::client::Client;
-use crate::client::wire::Request;
 use crate::error::Result;
 use crate::model::notice::HudEntry;
 use crate::model::text;
-use crate::notify;
+use crate::protocol::requests::Hud;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -34,8 +33,8 @@ pub fn run(Args { entry_type, since, follow }: Args, json: bool) -> Result<()> {
     let styles = if output::has_colour() { (output::DIM, output::BOLD) } else { Default::default() };
     let mut since = since.or((!follow).then_some(0));
     loop {
-        let request = notify::Request::Hud { since, entry_type: entry_type.clone(), wait: follow };
-        let entries: Vec<HudEntry> = client.call(&Request::Notify(request))?;
+        let request = Hud { since, entry_type: entry_type.clone(), wait: follow };
+        let entries = client.call(request)?;
         for entry in &entries {
             if json { output::write_json(&mut out, entry) } else { write(&mut out, entry, &zone, styles) }?;
         }

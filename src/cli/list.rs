@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use super::output;
 use super::table::{Cell, Table};
 use crate::client::Client;
-use crate::client::wire::{Request, Selection};
 use crate::error::Result;
 use crate::model::listing::{HEADINGS, Row};
 use crate::model::task::Phase;
 use crate::model::view::Overview;
 use crate::model::{Inbox, TaskId};
+use crate::protocol::requests::{Find, GetListing, GetOverview, Selection};
 
 #[derive(clap::Args, Default)]
 #[command(after_help = "Examples:
@@ -40,17 +40,11 @@ pub fn run(Args { all, state, group, inbox, schedule }: Args, json: bool) -> Res
     let mut client = Client::from_env()?;
     if !all && state.is_empty() && group.is_none() && inbox.is_none() && schedule.is_none() {
         return match json {
-            true => output::print_json(&client.call::<Overview>(&Request::Overview)?.tasks),
-            false => print_overview(client.call(&Request::Listing)?),
+            true => output::print_json(&client.call(GetOverview)?.tasks),
+            false => print_overview(client.call(GetListing)?),
         };
     }
-    let ids: Vec<TaskId> = client.call(&Request::Find(Selection {
-        tasks: Vec::new(),
-        states: state,
-        group,
-        inbox,
-        schedule,
-    }))?;
+    let ids = client.call(Find(Selection { tasks: Vec::new(), states: state, group, inbox, schedule }))?;
     if json {
         return print_array(&mut client, &ids);
     }

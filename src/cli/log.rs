@@ -9,12 +9,12 @@ use std::process::Command;
 
 use super::output;
 use crate::client::Client;
-use crate::client::wire::Request;
 use crate::error::{Context, Error, Result};
-use crate::logs::Lines;
 use crate::model::TaskRef;
 use crate::model::pattern::Pattern;
 use crate::model::view::TaskView;
+use crate::protocol::lines::Lines;
+use crate::protocol::requests::Status;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -42,7 +42,7 @@ pub struct Args {
 
 pub fn run(args: Args, json: bool) -> Result<()> {
     let mut client = Client::from_env()?;
-    let task: TaskView = client.call(&Request::Status(args.task.clone()))?;
+    let task = client.call(Status(args.task.clone()))?;
     if args.journal {
         return journal(&client, &task, &args, json);
     } else if json {

@@ -8,14 +8,15 @@ use std::time::Duration;
 use jiff::{Timestamp, ZonedDateTime};
 
 use super::output;
-use crate::client::wire::{Submission, Submitted};
 use crate::client::{Client, caller};
 use crate::error::{Error, Result};
-use crate::keeper::bytes::Bytes;
-use crate::keeper::orders::{Limits, Stdin};
 use crate::model::amounts::{parse_duration, parse_size, parse_time};
-use crate::model::spec::{Backend, Dependency, Job, Keep, Mode, Options, OutputRule, PostOn, Posting};
+use crate::model::bytes::Bytes;
+use crate::model::spec::{
+    Backend, Dependency, Job, Keep, Limits, Mode, Options, OutputRule, PostOn, Posting, Stdin, Submission,
+};
 use crate::model::{Inbox, TaskRef, label};
+use crate::protocol::requests::Submitted;
 
 const WAKES: &str = "Wakes";
 const PEOPLE: &str = "Notifications";
@@ -170,10 +171,10 @@ impl TaskOptions {
             Some(_) => self.cwd.unwrap_or_default(),
             None => caller::folder(self.cwd.as_deref())?,
         };
-        let mut surroundings = caller::surroundings();
+        let mut environment = caller::environment();
         let env = self.env.into_iter().map(variable).collect::<Result<Vec<_>>>()?;
         let env_names = env.iter().map(|(name, _)| name.clone()).collect();
-        surroundings.env.extend(env);
+        environment.env.extend(env);
         let dependencies =
             |tasks: Vec<TaskRef>, any_end| tasks.into_iter().map(move |task| Dependency { task, any_end });
         let options = Options {
@@ -222,7 +223,7 @@ impl TaskOptions {
             host: self.on,
             schedule: None,
         };
-        Ok(Submission { jobs, options, surroundings })
+        Ok(Submission { jobs, options, environment })
     }
 
     /// Makes the tasks, and prints their ids.

@@ -5,13 +5,14 @@ use std::io::{self, Read};
 
 use super::options::{TaskOptions, print_ids};
 use super::output;
-use crate::client::wire::{LARGEST_BATCH, LARGEST_REQUEST, Request, Selection, Submitted};
 use crate::client::{Client, caller};
 use crate::error::{Context, Error, Result};
-use crate::keeper::bytes::Bytes;
 use crate::model::TaskRef;
+use crate::model::bytes::Bytes;
 use crate::model::spec::Job;
 use crate::model::task::Phase;
+use crate::protocol::requests::{LARGEST_BATCH, Rerun, Selection, Submitted};
+use crate::protocol::wire::LARGEST_REQUEST;
 
 #[derive(clap::Args)]
 #[command(
@@ -102,12 +103,8 @@ fn batch(input: impl Read) -> Result<Vec<Job>> {
 
 pub fn rerun(RerunArgs { tasks, group, state }: RerunArgs, json: bool) -> Result<()> {
     let states = if state.is_empty() && tasks.is_empty() { Phase::UNSUCCESSFUL.into() } else { state };
-    let submitted: Submitted = Client::from_env()?.call(&Request::Rerun(Selection {
-        tasks,
-        group,
-        states,
-        ..Selection::default()
-    }))?;
+    let submitted: Submitted =
+        Client::from_env()?.call(Rerun(Selection { tasks, group, states, ..Selection::default() }))?;
     caller::anchor_login(&submitted);
     if submitted.ids.is_empty() {
         output::say("no task matches, so none was rerun");

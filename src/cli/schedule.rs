@@ -4,14 +4,11 @@ mod add;
 mod import;
 mod report;
 
-use serde::de::DeserializeOwned;
-
 use super::options::print_ids;
 use super::output;
-use crate::client::wire::{self, Submitted};
 use crate::client::{Client, caller};
 use crate::error::Result;
-use crate::schedule::Request;
+use crate::protocol::requests::{FireSchedule, ListSchedules, PauseSchedule, RemoveSchedule};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -50,22 +47,18 @@ pub fn run(args: Args, json: bool) -> Result<()> {
     let client = &mut Client::from_env()?;
     match args.action.unwrap_or(Action::List) {
         Action::Add(args) => add::run(client, *args, json),
-        Action::List => report::list(&call::<Vec<_>>(client, Request::List)?, json),
+        Action::List => report::list(&client.call(ListSchedules)?, json),
         Action::Show { name } => report::show(client, name, json),
         Action::Fire { name } => fire(client, name, json),
-        Action::Pause { name } => call(client, Request::Pause { name, paused: true }),
-        Action::Resume { name } => call(client, Request::Pause { name, paused: false }),
-        Action::Remove { name } => call(client, Request::Remove(name)),
+        Action::Pause { name } => client.call(PauseSchedule { name, paused: true }),
+        Action::Resume { name } => client.call(PauseSchedule { name, paused: false }),
+        Action::Remove { name } => client.call(RemoveSchedule(name)),
         Action::Import(args) => import::run(client, args, json),
     }
 }
 
-fn call<T: DeserializeOwned>(client: &mut Client, request: Request) -> Result<T> {
-    client.call(&wire::Request::Schedule(request))
-}
-
 fn fire(client: &mut Client, name: String, json: bool) -> Result<()> {
-    let submitted: Submitted = call(client, Request::Fire(name.clone()))?;
+    let submitted = client.call(FireSchedule(name.clone()))?;
     caller::anchor_login(&submitted);
     if submitted.ids.is_empty() {
         output::say(&format!("skipped, since an earlier run has not ended; see bgctl schedule show {name}"));

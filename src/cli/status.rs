@@ -6,11 +6,11 @@ use jiff::tz::TimeZone;
 use super::output;
 use super::table::{Cell, Table};
 use crate::client::Client;
-use crate::client::wire::Request;
 use crate::error::Result;
 use crate::model::amounts::{relative, short_duration, short_size};
 use crate::model::view::{PromptView, TaskView};
 use crate::model::{TaskRef, name_of, text};
+use crate::protocol::requests::Status;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<()> {
-    let task: TaskView = Client::from_env()?.call(&Request::Status(args.task))?;
+    let task: TaskView = Client::from_env()?.call(Status(args.task))?;
     if json {
         return output::print_json(&task);
     }

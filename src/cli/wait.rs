@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use super::control::show_ends;
 use super::output;
-use crate::client::wire::{Ends, Request, Selection};
 use crate::client::{Client, inbox};
 use crate::error::{Error, Kind, Result};
 use crate::model::TaskRef;
 use crate::model::amounts::{parse_duration, short_duration};
 use crate::model::pattern::Pattern;
 use crate::model::task::Phase;
-use crate::model::view::{GroupView, TaskView};
+use crate::model::view::TaskView;
+use crate::protocol::requests::{AwaitGroup, Ends, Find, Selection, Wait};
 
 /// Each takes a thread and a connection.
 const MOST_SEARCHED: usize = 250;
@@ -59,9 +59,9 @@ pub fn run(args: Args, json: bool) -> Result<u8> {
         show_progress(&mut client, group, deadline)?;
     }
     let shows_ends = inbox::of_caller()?.is_agent;
-    let request = Request::Wait { tasks: selection, any: args.any, shows_ends };
+    let request = Wait { tasks: selection, any: args.any, shows_ends };
     let ends: Ends = client
-        .call_before(&request, deadline)?
+        .call_before(request, deadline)?
         .ok_or_else(|| Error::new(Kind::Timeout, "still going at --timeout"))?;
     let status = ends.tasks.first().and_then(TaskView::outcome).map_or(0, |outcome| outcome.wait_status());
     show_ends(&mut client, ends, json, shows_ends || args.any)?;
@@ -77,7 +77,7 @@ fn wait_for_match(
     deadline: Option<Instant>,
     json: bool,
 ) -> Result<u8> {
-    let ids: Vec<_> = client.call(&Request::Find(selection))?;
+    let ids = client.call(Find(selection))?;
     if ids.len() > MOST_SEARCHED {
         return Err(Error::usage(format!(
             "--for follows at most {MOST_SEARCHED} tasks, and these are {}; name the ones that matter",
@@ -121,8 +121,8 @@ fn show_progress(client: &mut Client, group: &str, deadline: Option<Instant>) ->
     let began = Instant::now();
     let (mut left, mut done) = (None, 0);
     while left != Some(0) {
-        let request = Request::GroupChange { group: group.to_owned(), unfinished: left };
-        let Some(view) = client.call_before::<GroupView>(&request, deadline)? else { break };
+        let request = AwaitGroup { group: group.to_owned(), unfinished: left };
+        let Some(view) = client.call_before(request, deadline)? else { break };
         let now_left = view.running + view.queued;
         done += left.replace(now_left).unwrap_or(0).saturating_sub(now_left);
         if now_left > 0 {

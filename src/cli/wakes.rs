@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use super::output;
 use crate::client::Client;
-use crate::client::wire::{PAGE, Request};
 use crate::error::{Error, Kind, Result};
 use crate::model::Inbox;
 use crate::model::amounts::parse_duration;
 use crate::model::wake::{Wake, WakeId};
+use crate::protocol::requests::{Ack, PAGE, TakeWakes};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -43,10 +43,9 @@ pub fn run(Args { inbox, mut wait, timeout, peek }: Args, json: bool) -> Result<
     let mut deadline = timeout.filter(|timeout| !timeout.is_zero()).map(|timeout| Instant::now() + timeout);
     let mut out = output::stdout();
     loop {
-        let request =
-            Request::TakeWakes { inbox: inbox.clone(), wait: std::mem::take(&mut wait), most: PAGE };
+        let request = TakeWakes { inbox: inbox.clone(), wait: std::mem::take(&mut wait), most: PAGE };
         let wakes: Vec<Wake> = client
-            .call_before(&request, deadline.take())?
+            .call_before(request, deadline.take())?
             .ok_or_else(|| Error::new(Kind::Timeout, "no wake before --timeout"))?;
         let mut written = Vec::new();
         let outcome = wakes.iter().try_for_each(|wake| {
@@ -56,7 +55,7 @@ pub fn run(Args { inbox, mut wait, timeout, peek }: Args, json: bool) -> Result<
             Ok(())
         });
         if !peek && !written.is_empty() {
-            client.call::<()>(&Request::Ack(written))?;
+            client.call(Ack(written))?;
         }
         if outcome.is_err() || wakes.len() < PAGE {
             return outcome;
@@ -75,5 +74,5 @@ fn write_wake(out: &mut impl Write, wake: &Wake, json: bool, with_id: bool) -> R
 }
 
 pub fn ack(AckArgs { wakes }: AckArgs) -> Result<()> {
-    Client::from_env()?.call(&Request::Ack(wakes.into_iter().map(WakeId).collect()))
+    Client::from_env()?.call(Ack(wakes.into_iter().map(WakeId).collect()))
 }

@@ -8,11 +8,11 @@ use std::{env, fs, path};
 use rustix::fs::Mode;
 use rustix::process::umask;
 
-use super::wire::Submitted;
 use crate::config::paths;
 use crate::error::{Context, Result};
-use crate::keeper::orders::Surroundings;
-use crate::keeper::sys;
+use crate::model::environment::Environment;
+use crate::protocol::requests::Submitted;
+use crate::sys::raw;
 
 /// These describe the caller's own unit or task, and would mislead another.
 const NOT_INHERITED: [&str; 9] = [
@@ -27,15 +27,15 @@ const NOT_INHERITED: [&str; 9] = [
     "BGCTL_SLOTS",
 ];
 
-pub fn surroundings() -> Surroundings {
+pub fn environment() -> Environment {
     let mask = umask(Mode::from_raw_mode(0o077));
     umask(mask);
     let inherited =
         env::vars_os().filter(|(name, _)| !NOT_INHERITED.iter().any(|dropped| name == OsStr::new(dropped)));
-    Surroundings {
+    Environment {
         env: inherited.map(|(name, value)| (name.into(), value.into())).collect(),
         umask: mask.as_raw_mode(),
-        ulimits: sys::ulimits(),
+        ulimits: raw::ulimits(),
     }
 }
 

@@ -4,12 +4,12 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use super::Client;
-use super::wire::{Growth, Request};
 use crate::error::{Error, Kind, Result};
-use crate::keeper::log_reader::{self, LogReader};
-use crate::logs::Lines;
 use crate::model::pattern::Pattern;
 use crate::model::view::TaskView;
+use crate::protocol::lines::Lines;
+use crate::protocol::log::{self, Layout, LogReader};
+use crate::protocol::requests::{AwaitOutput, Growth};
 
 /// Output that rests this long has paused, and its unfinished line is matched.
 pub const PAUSE: Duration = Duration::from_millis(200);
@@ -19,7 +19,7 @@ pub const LONGEST_UNMATCHED: Duration = Duration::from_millis(1500);
 impl Client {
     /// `None` if the task has not started.
     pub fn open_log(&self, task: &TaskView) -> io::Result<Option<LogReader>> {
-        LogReader::open(&self.paths.state.join(log_reader::path(task.id.0)), task.log_layout())
+        LogReader::open(&self.paths.state.join(log::path(task.id.0)), Layout::new(task.id.0, task.log_max))
     }
 
     /// Waits until the output is longer than `beyond`, or can grow no more. `None` at the deadline.
@@ -29,7 +29,7 @@ impl Client {
         beyond: u64,
         deadline: Option<Instant>,
     ) -> Result<Option<Growth>> {
-        self.call_before(&Request::Output { task: task.id, beyond }, deadline)
+        self.call_before(AwaitOutput { task: task.id, beyond }, deadline)
     }
 
     /// Copies the output from `offset` on, until the task has ended.

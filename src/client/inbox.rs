@@ -3,12 +3,12 @@
 use std::env;
 
 use super::Client;
-use super::wire::Request;
 use crate::config::paths::Paths;
 use crate::error::{Context, Result};
-use crate::keeper::processes::{Identity, Process};
 use crate::model::Inbox;
-use crate::model::conversation::{self, Agent, process_inbox, session_inbox};
+use crate::model::conversation::{Agent, process_inbox, session_inbox};
+use crate::protocol::requests::CurrentConversation;
+use crate::sys::process::{Identity, Process};
 
 pub struct CallerInbox {
     pub inbox: Inbox,
@@ -84,8 +84,8 @@ fn of_shell(agent: Agent) -> Result<Inbox> {
         return Ok(Inbox::default());
     };
     let mut client = Client::new(Paths::from_env()?, Inbox::default());
-    let request = Request::Conversation(conversation::Request::Current { agent: agent.name().into(), host });
-    let current: Option<Inbox> = if client.connect_if_running()? { client.call(&request)? } else { None };
+    let request = CurrentConversation { agent: agent.name().into(), host };
+    let current: Option<Inbox> = if client.connect_if_running()? { client.call(request)? } else { None };
     Ok(current.unwrap_or_else(|| process_inbox(agent.name(), Some(host))))
 }
 

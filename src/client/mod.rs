@@ -4,7 +4,6 @@
 pub mod caller;
 pub mod follow;
 pub mod inbox;
-pub mod wire;
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::Shutdown;
@@ -16,15 +15,16 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use rustix::fs::{Mode, OFlags};
-use serde::de::DeserializeOwned;
 
 use crate::config::paths::{self, Paths};
 use crate::error::{Context, Error, Kind, Result};
-use crate::keeper::crash;
-use crate::keeper::orders::{SOCKET, to_line};
+use crate::model::spec::Submission;
 use crate::model::view::TaskView;
 use crate::model::{Inbox, TaskId};
-use wire::{Envelope, LARGEST_REQUEST, PAGE, Request, Submission, Submitted};
+use crate::protocol::requests::{PAGE, Show, Submit, Submitted};
+use crate::protocol::wire::{Envelope, LARGEST_REQUEST, Request};
+use crate::protocol::{SOCKET, to_line};
+use crate::sys::crash;
 
 /// A daemon that dies this often, each time within a second, is dying of the request.
 const MOST_QUICK_DEATHS: u32 = 25;
@@ -92,16 +92,16 @@ impl Client {
         self.canceller.clone()
     }
 
-    pub fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
+    pub fn call<R: Request>(&mut self, request: R) -> Result<R::Reply> {
         self.call_until(request, fresh_key(), None)
     }
 
     /// `None` if the answer has not come by the deadline.
-    pub fn call_before<T: DeserializeOwned>(
+    pub fn call_before<R: Request>(
         &mut self,
-        request: &Request,
+        request: R,
         deadline: Option<Instant>,
-    ) -> Result<Option<T>> {
+    ) -> Result<Option<R::Reply>> {
         match self.call_until(request, fresh_key(), deadline) {
             Err(error) if error.kind == Kind::Timeout => Ok(None),
             other => other.map(Some),
@@ -132,7 +132,7 @@ impl Client {
 
     /// The same, under a [`fresh_key`] that a repeat from another process has too.
     pub fn submit_once(&mut self, submission: Submission, key: String) -> Result<Submitted> {
-        let submitted = self.call_until(&Request::Submit(Box::new(submission)), key, None)?;
+        let submitted = self.call_until(Submit(Box::new(submission)), key, None)?;
         caller::anchor_login(&submitted);
         Ok(submitted)
     }
@@ -140,9 +140,7 @@ impl Client {
     /// Fetches many tasks, a page at a time.
     pub fn each_task(&mut self, ids: &[TaskId], mut visit: impl FnMut(TaskView) -> Result<()>) -> Result<()> {
         for page in ids.chunks(PAGE) {
-            self.call::<Vec<TaskView>>(&Request::Show(page.to_vec()))?
-                .into_iter()
-                .try_for_each(&mut visit)?;
+            self.call(Show(page.to_vec()))?.into_iter().try_for_each(&mut visit)?;
         }
         Ok(())
     }
@@ -151,19 +149,19 @@ impl Client {
         let _ = self.connection.take().map(|mut connection| io::copy(&mut connection, &mut io::sink()));
     }
 
-    fn call_until<T: DeserializeOwned>(
+    fn call_until<R: Request>(
         &mut self,
-        request: &Request,
+        request: R,
         key: String,
         deadline: Option<Instant>,
-    ) -> Result<T> {
+    ) -> Result<R::Reply> {
         let mut envelope = Envelope {
             version: crate::VERSION.into(),
             key,
             inbox: self.inbox.clone(),
             patience: None,
             repeats: 0,
-            request,
+            request: request.into_call(),
         };
         let mut quick_deaths = 0;
         while quick_deaths < MOST_QUICK_DEATHS {

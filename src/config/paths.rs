@@ -70,7 +70,7 @@ impl Paths {
 /// On a shared file system each host has a folder of its own: pids, locks and SQLite's shared
 /// memory mean nothing on another.
 fn for_this_host(state: PathBuf) -> PathBuf {
-    if crate::files::is_shared(&state) {
+    if crate::sys::files::is_shared(&state) {
         return state.join(format!("host-{}", host_name()));
     }
     state

@@ -5,14 +5,14 @@ use super::sightings::Duty;
 use crate::backend::Shape;
 use crate::drivers::Brief;
 use crate::error::Result;
-use crate::keeper::bytes::Bytes;
-use crate::keeper::crash;
-use crate::keeper::orders::{Assignment, DEFAULT_GRACE, Limits, Order, Stdin};
 use crate::model::TaskId;
+use crate::model::bytes::Bytes;
 use crate::model::machine::Event;
-use crate::model::spec::{Backend, Job};
+use crate::model::spec::{Backend, DEFAULT_GRACE, Job, Limits, Stdin};
 use crate::model::task::{Place, Task};
 use crate::programs;
+use crate::protocol::keeper::{Assignment, Order};
+use crate::sys::crash;
 
 /// More at once would only queue up in the manager, where priorities count for nothing.
 const MOST_STARTING: usize = 8;
@@ -100,23 +100,23 @@ impl Core {
 
     fn assignment(&mut self, task: &Task, run: u32) -> Result<Assignment> {
         let (options, place) = (&task.options, task.life.place());
-        let mut surroundings = self.store.surroundings(task.id)?;
-        let travelling = surroundings.take(options.host.as_ref().map_or(&[], |_| &options.env_names));
-        surroundings.set("BGCTL_TASK_ID", task.id.to_string());
+        let mut environment = self.store.environment(task.id)?;
+        let travelling = environment.take(options.host.as_ref().map_or(&[], |_| &options.env_names));
+        environment.set("BGCTL_TASK_ID", task.id.to_string());
         if let Some(slot) = place.and_then(|place| place.slots.first()) {
-            surroundings.set("BGCTL_SLOT", slot.to_string());
+            environment.set("BGCTL_SLOT", slot.to_string());
         }
         if let Some(place) = place.filter(|place| place.slots.len() > 1) {
-            surroundings
+            environment
                 .set("BGCTL_SLOTS", place.slots.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
         }
-        if surroundings.var("PYTHONUNBUFFERED").is_none() {
-            surroundings.set("PYTHONUNBUFFERED", "1");
+        if environment.var("PYTHONUNBUFFERED").is_none() {
+            environment.set("PYTHONUNBUFFERED", "1");
         }
         let (argv, stdin) = match &task.job {
             Job::Program(argv) if !options.is_away() => (argv.clone(), options.stdin.clone()),
             Job::Line(line) if !options.is_away() => {
-                (programs::shell_argv(line, &surroundings, options.cwd.as_path()), options.stdin.clone())
+                (programs::shell_argv(line, &environment, options.cwd.as_path()), options.stdin.clone())
             }
             _ => {
                 let driver = self.backends.keeper.with_file_name("bgctld");
@@ -136,7 +136,7 @@ impl Core {
             attempt: run,
             argv,
             cwd: if options.is_away() { "/".into() } else { options.cwd.clone() },
-            surroundings,
+            environment,
             stdin,
             timeout: options
                 .timeout

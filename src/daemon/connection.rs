@@ -15,11 +15,14 @@ use super::{
     Core, Daemon, Topic, clear, control, conversations, doctor, inheritance, keepers, logout, lookup,
     notifier, schedules, waiting, wakes,
 };
-use crate::client::wire::{DaemonStatus, Envelope, LARGEST_REQUEST, PAGE, Request};
 use crate::error::{Error, Kind, Result};
-use crate::keeper::crash;
-use crate::keeper::orders::{GREETING, to_line};
 use crate::model::Inbox;
+use crate::protocol::keeper::GREETING;
+use crate::protocol::requests::*;
+use crate::protocol::to_line;
+use crate::protocol::wire::Call;
+use crate::protocol::wire::{Envelope, LARGEST_REQUEST};
+use crate::sys::crash;
 
 /// Another client may win the race to start the next daemon, but not for ever.
 const MOST_HAND_OVERS: u32 = 5;
@@ -132,7 +135,7 @@ pub async fn refuse_one(listener: &UnixListener, error: &Error) {
         while let Ok((socket, _)) = listener.accept().await {
             let (requests, mut replies) = socket.into_split();
             if read_line(&mut BufReader::new(requests), &mut replies).await.is_some() {
-                let _ = std::fs::remove_file(crate::keeper::orders::SOCKET);
+                let _ = std::fs::remove_file(crate::protocol::SOCKET);
                 return drop(replies.write_all(&to_line(&Err::<(), _>(error))).await);
             }
         }
@@ -142,7 +145,7 @@ pub async fn refuse_one(listener: &UnixListener, error: &Error) {
 
 /// `None` if the client is to repeat its request to the next daemon.
 async fn answer(daemon: &Daemon, caller: &mut Caller, line: Vec<u8>) -> Option<Result<Reply>> {
-    let envelope = serde_json::from_slice::<Envelope<Request>>(&line);
+    let envelope = serde_json::from_slice::<Envelope>(&line);
     let version = match &envelope {
         Ok(envelope) => Some(envelope.version.clone()),
         Err(_) => serde_json::from_slice::<Envelope<serde::de::IgnoredAny>>(&line)
@@ -165,14 +168,14 @@ async fn answer(daemon: &Daemon, caller: &mut Caller, line: Vec<u8>) -> Option<R
     (caller.key, caller.inbox) = (envelope.key, envelope.inbox);
     daemon.0.borrow_mut().refresh_settings();
     crash::point("daemon-after-request");
-    if matches!(&envelope.request, Request::Submit(submission) if envelope.repeats < MOST_HAND_OVERS && inheritance::falls_short(&submission.surroundings, caller.pid))
+    if matches!(&envelope.request, Call::Submit(Submit(submission)) if envelope.repeats < MOST_HAND_OVERS && inheritance::falls_short(&submission.environment, caller.pid))
     {
         daemon.0.borrow_mut().end(Ending::Stop);
         return None;
     }
     let shows_ends = matches!(
         envelope.request,
-        Request::Wait { shows_ends: true, .. } | Request::Stop { shows_ends: true, .. }
+        Call::Wait(Wait { shows_ends: true, .. }) | Call::Stop(Stop { shows_ends: true, .. })
     );
     let work = route(daemon, caller, envelope.request);
     let outcome = match envelope.patience {
@@ -186,69 +189,69 @@ async fn answer(daemon: &Daemon, caller: &mut Caller, line: Vec<u8>) -> Option<R
     Some(freed.and(outcome))
 }
 
-async fn route(daemon: &Daemon, caller: &Caller, request: Request) -> Result<Reply> {
+async fn route(daemon: &Daemon, caller: &Caller, request: Call) -> Result<Reply> {
     match request {
-        Request::Submit(submission) => {
+        Call::Submit(Submit(submission)) => {
             logout::making_tasks(daemon, caller, |core| core.submit(*submission, &caller.inbox))
                 .await
                 .map(reply)
         }
-        Request::Rerun(tasks) => {
+        Call::Rerun(Rerun(tasks)) => {
             logout::making_tasks(daemon, caller, |core| core.rerun(&tasks, &caller.inbox)).await.map(reply)
         }
-        Request::Overview => lookup::overview(daemon).await.map(reply),
-        Request::Listing => {
-            lookup::overview(daemon).await.map(|all| reply(all.on_one_screen(Timestamp::now())))
-        }
-        Request::Find(tasks) => lookup::find(daemon, caller, &tasks).await.map(reply),
-        Request::Newest { tasks, most } => {
+        Call::Overview => lookup::overview(daemon).await.map(reply),
+        Call::Listing => lookup::overview(daemon).await.map(|all| reply(all.on_one_screen(Timestamp::now()))),
+        Call::Find(Find(tasks)) => lookup::find(daemon, caller, &tasks).await.map(reply),
+        Call::Newest(Newest { tasks, most }) => {
             daemon.with(|core| core.store.find_newest(core.filter(&tasks)?, most.min(PAGE))).map(reply)
         }
-        Request::Show(ids) => daemon.with(|core| core.views(&ids)).map(reply),
-        Request::Status(task) => lookup::status(daemon, caller, &task).await.map(reply),
-        Request::Output { task, beyond } => lookup::output(daemon, task, beyond).await.map(reply),
-        Request::Wait { tasks, any, shows_ends } => {
+        Call::Show(Show(ids)) => daemon.with(|core| core.views(&ids)).map(reply),
+        Call::Status(Status(task)) => lookup::status(daemon, caller, &task).await.map(reply),
+        Call::Output(AwaitOutput { task, beyond }) => lookup::output(daemon, task, beyond).await.map(reply),
+        Call::Wait(Wait { tasks, any, shows_ends }) => {
             waiting::wait(daemon, caller, &tasks, any, shows_ends).await
         }
-        Request::GroupChange { group, unfinished } => {
+        Call::GroupChange(AwaitGroup { group, unfinished }) => {
             lookup::group_change(daemon, &group, unfinished).await.map(reply)
         }
-        Request::Stop { tasks, grace, shows_ends } => {
+        Call::Stop(Stop { tasks, grace, shows_ends }) => {
             control::stop(daemon, caller, &tasks, grace, shows_ends).await.map(reply)
         }
-        Request::Pause { tasks, paused } => control::pause(daemon, caller, tasks, paused).await.map(reply),
-        Request::Set { task, setting } => {
+        Call::Pause(Pause { tasks, paused }) => {
+            control::pause(daemon, caller, tasks, paused).await.map(reply)
+        }
+        Call::Set(Set { task, setting }) => {
             daemon.with(|core| core.set(&task, &caller.inbox, setting)).map(reply)
         }
-        Request::Send { task, bytes, close } => {
+        Call::Send(SendInput { task, bytes, close }) => {
             control::send(daemon, caller, &task, bytes, close).await.map(reply)
         }
-        Request::Resize { task, rows, columns } => {
+        Call::Resize(Resize { task, rows, columns }) => {
             control::resize(daemon, task, rows, columns).await.map(reply)
         }
-        Request::Clear(tasks) => clear::clear(daemon, caller, &tasks).await.map(reply),
-        Request::TakeWakes { inbox, wait, most } => {
+        Call::Clear(Clear(tasks)) => clear::clear(daemon, caller, &tasks).await.map(reply),
+        Call::TakeWakes(TakeWakes { inbox, wait, most }) => {
             wakes::take(daemon, caller, inbox, wait, most).await.map(reply)
         }
-        Request::Ack(wakes) => daemon.with(|core| core.acknowledge(&wakes)).map(reply),
-        Request::Release(wakes) => daemon.with(|core| core.release(caller, &wakes)).map(reply),
-        Request::Events { since, wait } => lookup::events(daemon, since, wait).await.map(reply),
-        Request::Revision { seen } => daemon
+        Call::Ack(Ack(wakes)) => daemon.with(|core| core.acknowledge(&wakes)).map(reply),
+        Call::Release(Release(wakes)) => daemon.with(|core| core.release(caller, &wakes)).map(reply),
+        Call::Events(Events { since, wait }) => lookup::events(daemon, since, wait).await.map(reply),
+        Call::Revision(Revision { seen }) => daemon
             .until(Topic::Anything, |core| Ok(Some(core.revision).filter(|&now| Some(now) != seen)))
             .await
             .map(reply),
-        Request::Groups => daemon.with(|core| Ok(core.group_views())).map(reply),
-        Request::Group { name, change } => {
+        Call::Groups => daemon.with(|core| Ok(core.group_views())).map(reply),
+        Call::Group(ChangeGroup { name, change }) => {
             daemon.with(|core| core.once(caller, |core| core.change_group(&name, &change))).map(reply)
         }
-        Request::Reported(task) => daemon.with(|core| {
+        Call::Reported(Reported(task)) => daemon.with(|core| {
             core.touch_task(task);
             Ok(reply(()))
         }),
-        Request::Grace(task) => daemon.with(|core| Ok(reply(core.task(task)?.life.stop))),
-        Request::Anchor => logout::anchor(daemon).await.map(reply),
-        Request::Doctor => doctor::checks(daemon).await.map(reply),
-        Request::DaemonStatus => daemon.with(|core| {
+        Call::Grace(Grace(task)) => daemon.with(|core| Ok(reply(core.task(task)?.life.stop))),
+        Call::Anchor => logout::anchor(daemon).await.map(reply),
+        Call::Doctor => doctor::checks(daemon).await.map(reply),
+        Call::DaemonStatus => daemon.with(|core| {
             let state = core.paths.state.display().to_string();
             Ok(reply(DaemonStatus {
                 pid: std::process::id(),
@@ -257,12 +260,12 @@ async fn route(daemon: &Daemon, caller: &Caller, request: Request) -> Result<Rep
                 state,
             }))
         }),
-        Request::DaemonStop => daemon.with(|core| {
+        Call::DaemonStop => daemon.with(|core| {
             core.end(Ending::Stop);
             Ok(reply(core.group_views().iter().map(|group| group.queued).sum::<usize>()))
         }),
-        Request::Notify(request) => notifier::serve(daemon, request).await,
-        Request::Schedule(request) => schedules::serve(daemon, caller, request).await,
-        Request::Conversation(request) => conversations::serve(daemon, caller, request).await,
+        Call::Notify(request) => notifier::serve(daemon, request).await,
+        Call::Schedule(request) => schedules::serve(daemon, caller, request).await,
+        Call::Conversation(request) => conversations::serve(daemon, caller, request).await,
     }
 }

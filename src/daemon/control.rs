@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use super::connection::Caller;
 use super::{Core, Daemon, Topic};
-use crate::client::wire::{Ends, Selection};
 use crate::drivers::read_report;
 use crate::error::{Error, Result};
-use crate::keeper::bytes::Bytes;
-use crate::keeper::orders::{Order, Stdin};
-use crate::keeper::processes::Process;
+use crate::model::bytes::Bytes;
 use crate::model::machine::Event;
+use crate::model::spec::Stdin;
 use crate::model::task::{Phase, State};
 use crate::model::{Inbox, TaskId, TaskRef};
+use crate::protocol::keeper::Order;
+use crate::protocol::requests::{Ends, Selection};
+use crate::sys::process::Process;
 
 pub async fn stop(
     daemon: &Daemon,

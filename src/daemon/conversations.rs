@@ -7,12 +7,14 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use super::connection::{Caller, Reply, reply};
 use super::{Core, Daemon, Topic, alarm, wakes};
 use crate::error::Result;
-use crate::keeper::processes::Identity;
 use crate::model::Inbox;
-use crate::model::conversation::{Conversation, Join, Joined, Request, process_inbox};
+use crate::model::conversation::{Conversation, Join, Joined, process_inbox};
 use crate::model::task::Phase;
 use crate::model::wake::Wake;
+use crate::protocol::requests::{CurrentConversation, EndConversation, Listen};
+use crate::protocol::wire::ConversationCall as Request;
 use crate::store::tasks::Filter;
+use crate::sys::process::Identity;
 
 const BRIEFED_TASKS: usize = 8;
 const LISTENERS: Topic = Topic::Named("a conversation's listener has changed");
@@ -24,14 +26,14 @@ pub async fn serve(daemon: &Daemon, caller: &Caller, request: Request) -> Result
             joined.wakes = wakes::take(daemon, caller, joined.inbox.clone(), false, join.most_wakes).await?;
             Ok(reply(joined))
         }
-        Request::Current { agent, host } => daemon.with(|core| {
+        Request::Current(CurrentConversation { agent, host }) => daemon.with(|core| {
             let open = core.open_conversations(&agent, Some(host))?;
             Ok(reply(open.into_iter().find(|open| !open.is_guess).map(|open| open.inbox)))
         }),
-        Request::Listen { conversation, inbox, most } => {
+        Request::Listen(Listen { conversation, inbox, most }) => {
             listen(daemon, caller, &conversation, inbox, most).await.map(reply)
         }
-        Request::End(inbox) => daemon
+        Request::End(EndConversation(inbox)) => daemon
             .with(|core| match core.store.conversation(&inbox, &core.boot)? {
                 Some(known) => core.save_conversation(&Conversation { host: None, ..known }),
                 None => Ok(()),

@@ -16,7 +16,6 @@ use super::{Topic, journal, logout, notifier, schedules, waiting};
 use crate::backend::Backends;
 use crate::config::paths::Paths;
 use crate::error::{Error, Result};
-use crate::keeper::log_reader::{self, Layout, LogReader};
 use crate::model::machine::{self, Effect, Event};
 use crate::model::notice::Occasion;
 use crate::model::notice::message::QUOTE_SOURCE_CHARS;
@@ -24,6 +23,7 @@ use crate::model::queue::Queue;
 use crate::model::spec::Keep;
 use crate::model::task::{Outcome, Task};
 use crate::model::{TaskId, text};
+use crate::protocol::log::{self, Layout, LogReader};
 use crate::store::Store;
 
 pub struct Core {
@@ -148,14 +148,12 @@ impl Core {
     }
 
     pub fn log_path(&self, id: TaskId) -> String {
-        self.paths.state.join(log_reader::path(id.0)).to_string_lossy().into_owned()
+        self.paths.state.join(log::path(id.0)).to_string_lossy().into_owned()
     }
 
     /// `None` if the task has no log, or it cannot be read.
     pub fn open_log(&self, task: &Task) -> Option<LogReader> {
-        LogReader::open(&log_reader::path(task.id.0), Layout::new(task.id.0, task.options.log_max))
-            .ok()
-            .flatten()
+        LogReader::open(&log::path(task.id.0), Layout::new(task.id.0, task.options.log_max)).ok().flatten()
     }
 
     pub fn log_end(&self, task: &Task) -> u64 {
@@ -167,8 +165,9 @@ impl Core {
         let attempt = task.life.runs.last().map(|run| run.attempt);
         let from =
             task.life.runs.iter().find(|run| Some(run.attempt) == attempt).map_or(0, |run| run.log_start);
-        let tail =
-            self.open_log(task).and_then(|log| crate::logs::tail(&log, from, log.end().ok()?, chars).ok());
+        let tail = self
+            .open_log(task)
+            .and_then(|log| crate::protocol::lines::tail(&log, from, log.end().ok()?, chars).ok());
         tail.unwrap_or_default()
     }
 

@@ -3,8 +3,8 @@
 
 use super::{Core, Daemon, Topic};
 use crate::error::Result;
-use crate::keeper::orders::Order;
 use crate::model::TaskId;
+use crate::protocol::keeper::Order;
 
 /// An end that is not committed, but that recovery would work out alike from its record.
 pub enum EarlyEnd {

@@ -8,7 +8,7 @@ use super::Core;
 use super::keepers::Keeper;
 use crate::backend::Shape;
 use crate::error::Result;
-use crate::keeper::claim::{Claim, Record};
+use crate::model::claim::{Claim, Record};
 use crate::model::task::{Place, Task};
 
 const BRIEF: Duration = Duration::from_millis(10);

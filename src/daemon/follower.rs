@@ -7,9 +7,6 @@ use super::sightings::Step;
 use super::{Core, Daemon, Topic, notifier};
 use crate::client::follow::{LONGEST_UNMATCHED, PAUSE};
 use crate::error::{Context, Result};
-use crate::keeper::log_reader::LogReader;
-
-use crate::logs::{self, Lines};
 use crate::model::TaskId;
 use crate::model::notice::Occasion;
 use crate::model::output::{Bucket, Progress, Rules, Verdict, condense};
@@ -17,6 +14,8 @@ use crate::model::pattern::Pattern;
 use crate::model::spec::Mode;
 use crate::model::task::Task;
 use crate::model::wake::WakeKind;
+use crate::protocol::lines::{self, Lines};
+use crate::protocol::log::LogReader;
 
 /// Up to this much is searched on the daemon's own thread, which is quicker than handing it over.
 const SMALL: u64 = 8 << 10;
@@ -140,7 +139,8 @@ impl Follower {
         if self.settles_at.take_if(|due| is_over || *due <= now).is_some() {
             let mut gathered = std::mem::take(&mut self.progress.gathered);
             if reader.pattern.is_none() {
-                let output = logs::last_lines(&reader.log, self.progress.offset, end, self.rules.tail_chars)?;
+                let output =
+                    lines::last_lines(&reader.log, self.progress.offset, end, self.rules.tail_chars)?;
                 (gathered, self.progress.offset) = (condense(&output, self.rules.tail_chars), end);
             }
             if reader.pattern.is_some() || !gathered.is_empty() {

@@ -15,8 +15,8 @@ use tokio::time::{Instant, timeout_at};
 use super::Core;
 use super::serve::Ending;
 use crate::error::{Error, Kind, Result};
-use crate::keeper::crash;
 use crate::model::{Inbox, TaskId};
+use crate::sys::crash;
 
 /// How long a change may stay uncommitted while nobody waits for it. Such a change is one that
 /// recovery would find again.

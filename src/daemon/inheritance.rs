@@ -7,15 +7,15 @@ use rustix::process::{Pid, getpriority_process, setpriority_process};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 use crate::backend::manager::own_unit;
-use crate::keeper::orders::Surroundings;
-use crate::keeper::sys;
+use crate::model::environment::Environment;
+use crate::sys::raw;
 
 /// Undoes what can be undone: soft limits, the choice of CPUs and, for root, niceness.
 pub fn shed() {
-    for (resource, _, hard) in sys::ulimits() {
+    for (resource, _, hard) in raw::ulimits() {
         // An unlimited stack would change how programs are laid out in memory.
         if ![libc::RLIMIT_STACK, libc::RLIMIT_CORE].contains(&(resource as _)) {
-            sys::set_ulimit(resource, hard, hard);
+            raw::set_ulimit(resource, hard, hard);
         }
     }
     if own_unit().is_none() {
@@ -28,8 +28,8 @@ pub fn shed() {
 
 /// Whether this caller would start a daemon that gives its tasks more: hard limits and niceness
 /// cannot be undone.
-pub fn falls_short(caller: &Surroundings, pid: Option<i32>) -> bool {
-    static OWN: LazyLock<Vec<(u32, u64, u64)>> = LazyLock::new(sys::ulimits);
+pub fn falls_short(caller: &Environment, pid: Option<i32>) -> bool {
+    static OWN: LazyLock<Vec<(u32, u64, u64)>> = LazyLock::new(raw::ulimits);
     let is_stricter =
         |(own, wanted): (&(u32, u64, u64), &(u32, u64, u64))| own.0 == wanted.0 && own.2 < wanted.2;
     let niceness = |pid| getpriority_process(pid).unwrap_or(0).max(0);

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::backend::manager::Scope;
 use crate::config::paths::Paths;
 use crate::error::{Context, Result};
-use crate::files;
-use crate::keeper::bytes::Bytes;
+use crate::model::bytes::Bytes;
+use crate::sys::files;
 
 const FILE: &str = "instance.json";
 

@@ -2,10 +2,10 @@
 
 use super::{Core, Daemon, journal, lookup};
 use crate::error::{Context, Result};
-use crate::keeper::log_reader::LogReader;
-use crate::logs::Lines;
 use crate::model::TaskId;
 use crate::model::task::Task;
+use crate::protocol::lines::Lines;
+use crate::protocol::log::LogReader;
 
 impl Core {
     pub fn copy_to_journal(&mut self, task: &Task) {

@@ -16,7 +16,7 @@ use crate::backend::Failure;
 use crate::backend::manager::{Manager, Scope, error_name, service};
 use crate::config::paths::{self, Paths};
 use crate::error::{Context, Error, Result};
-use crate::keeper::{claim, log_reader};
+use crate::protocol::{claim, log};
 
 pub const DAEMON_LOG: &str = "daemon.log";
 const MANAGER_PATIENCE: Duration = Duration::from_secs(5);
@@ -57,7 +57,7 @@ fn prepare_folder(state: &Path) -> io::Result<()> {
     if folder.mode() & 0o077 != 0 {
         fs::set_permissions(".", fs::Permissions::from_mode(0o700))?;
     }
-    [claim::FOLDER, log_reader::FOLDER].into_iter().try_for_each(fs::create_dir_all)
+    [claim::FOLDER, log::FOLDER].into_iter().try_for_each(fs::create_dir_all)
 }
 
 async fn start(mut instance: Instance) -> Result<()> {

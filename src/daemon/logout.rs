@@ -6,10 +6,10 @@ use super::connection::Caller;
 use super::{Core, Daemon, Topic};
 use crate::backend::login;
 use crate::backend::manager::Scope;
-use crate::client::wire::Submitted;
 use crate::error::Result;
 use crate::model::TaskId;
 use crate::model::view::Check;
+use crate::protocol::requests::Submitted;
 
 #[derive(Default)]
 pub struct State {

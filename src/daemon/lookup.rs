@@ -7,18 +7,17 @@ use jiff::Timestamp;
 
 use super::connection::Caller;
 use super::{Core, Daemon, Topic, notifier};
-use crate::client::wire::{Growth, PAGE, Selection};
 use crate::drivers::{needs_driver, read_report};
 use crate::error::{Error, Result};
-
-use crate::keeper::processes::{Process, Table};
 use crate::model::amounts::relative;
 use crate::model::queue::{Group, Obstacle};
 use crate::model::task::{Phase, State, Task};
 use crate::model::view::{GroupView, Overview, TaskView};
 use crate::model::wake::EventEntry;
 use crate::model::{Inbox, TaskId, TaskRef};
+use crate::protocol::requests::{Growth, PAGE, Selection};
 use crate::store::tasks::Filter;
+use crate::sys::process::{Process, Table};
 
 /// The newest task of the caller's inbox, unless a task has this name.
 const LAST: &str = "last";

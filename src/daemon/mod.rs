@@ -3,7 +3,6 @@
 //! It has one thread. Each part is an async task that borrows the [`Core`] between its awaits; see
 //! [`handle`]. Nothing is said or done outside before the change behind it has been committed.
 
-mod alarm;
 mod assignment;
 mod clear;
 mod connection;
@@ -41,7 +40,7 @@ use std::process::ExitCode;
 use self::core::Core;
 use crate::config::paths::Paths;
 use crate::error::{Error, Result};
-use crate::keeper::sys;
+use crate::sys::{alarm, raw};
 use handle::{Daemon, Topic};
 
 pub fn main() -> ExitCode {
@@ -75,7 +74,7 @@ fn run(arguments: &[OsString]) -> Result<ExitCode> {
 
 /// Runs free of the terminal, the descriptors, the signals and the umask of whoever started it.
 fn detached(work: impl Future<Output = Result<()>>) -> Result<()> {
-    sys::forget_inherited_signals_and_descriptors();
+    raw::forget_inherited_signals_and_descriptors();
     let _ = rustix::process::setsid();
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

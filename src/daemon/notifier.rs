@@ -20,7 +20,8 @@ use crate::model::notice::message::Message;
 use crate::model::notice::{Delivery, HUD, HudEntry, NONE, Occasion, sentinel};
 use crate::model::spec::{Job, Kind, Posting};
 use crate::model::task::Task;
-use crate::notify::Request;
+use crate::protocol::requests::{Hud, TestChannel};
+use crate::protocol::wire::NotifyCall as Request;
 use crate::store::outbox::{Lane, Origin};
 pub use channels::checks;
 
@@ -127,12 +128,12 @@ pub fn has_pending(core: &Core) -> bool {
 
 pub async fn serve(daemon: &Daemon, request: Request) -> Result<Reply> {
     match request {
-        Request::Hud { since, entry_type, wait } => {
+        Request::Hud(Hud { since, entry_type, wait }) => {
             hud(daemon, since, entry_type.as_deref(), wait).await.map(reply)
         }
         Request::Channels => daemon.with(|core| channels::views(core)).map(reply),
-        Request::Test { channel, surroundings } => {
-            channels::test(daemon, &channel, surroundings).await.map(reply)
+        Request::Test(TestChannel { channel, environment }) => {
+            channels::test(daemon, &channel, environment).await.map(reply)
         }
     }
 }

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use jiff::Timestamp;
 
 use super::{Core, Topic};
-use crate::client::wire::{GroupChange, Setting};
 use crate::error::{Error, Result};
 use crate::model::spec::DEFAULT_GROUP;
 use crate::model::{Inbox, TaskRef};
+use crate::protocol::requests::{RuleChange, Setting};
 
 impl Core {
     pub fn set(&mut self, reference: &TaskRef, own_inbox: &Inbox, setting: Setting) -> Result<()> {
@@ -35,10 +35,10 @@ impl Core {
         Ok(())
     }
 
-    pub fn change_group(&mut self, name: &str, change: &GroupChange) -> Result<()> {
+    pub fn change_group(&mut self, name: &str, change: &RuleChange) -> Result<()> {
         let (rules, unfinished) = match self.group(name) {
             Ok(group) => (group.rules, group.unfinished),
-            Err(_) if matches!(change, GroupChange::Slots(_)) => Default::default(),
+            Err(_) if matches!(change, RuleChange::Slots(_)) => Default::default(),
             Err(unknown) => return Err(unknown),
         };
         let rules = change.applied_to(rules);

@@ -16,10 +16,11 @@ use crate::backend::manager::{Manager, own_unit};
 use crate::backend::{Backends, Failure};
 use crate::config::paths;
 use crate::error::{Error, Kind, Result};
-use crate::keeper::{claim, processes};
 use crate::model::task::Phase;
+use crate::protocol::claim;
 use crate::store::Store;
 use crate::store::tasks::Filter;
+use crate::sys::process;
 
 pub async fn start(instance: &Instance) -> Result<Daemon> {
     let paths = instance.paths();
@@ -41,7 +42,7 @@ pub async fn start(instance: &Instance) -> Result<Daemon> {
             None
         }
     };
-    let boot = processes::boot_id()?;
+    let boot = process::boot_id()?;
     let daemon = Daemon(Rc::new_cyclic(|itself| {
         RefCell::new(Core {
             itself: itself.clone(),

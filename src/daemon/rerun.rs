@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Core;
-use crate::client::wire::{Selection, Submission};
 use crate::drivers;
 use crate::error::{Error, Result};
-use crate::model::spec::{Dependency, Job, Options};
+use crate::model::spec::{Dependency, Job, Options, Submission};
 use crate::model::task::Phase;
 use crate::model::{Inbox, TaskId, TaskRef};
+use crate::protocol::requests::Selection;
 use crate::store::tasks::Filter;
 
 impl Core {
@@ -34,7 +34,7 @@ impl Core {
                     *other = replacements.get(other).copied().unwrap_or(*other);
                 }
             }
-            for new in self.admit(Submission { jobs, options, surroundings: self.store.surroundings(id)? })? {
+            for new in self.admit(Submission { jobs, options, environment: self.store.environment(id)? })? {
                 self.store.save_replacement(id, new)?;
                 replacements.insert(id, new);
             }
@@ -64,7 +64,7 @@ impl Core {
             Job::Watch(target) => Job::Watch(drivers::watch::target::renewed(target)?),
             other => other,
         };
-        Ok(Submission { jobs: vec![job], options, surroundings: self.store.surroundings(id)? })
+        Ok(Submission { jobs: vec![job], options, environment: self.store.environment(id)? })
     }
 
     /// The dependency on the latest rerun of what `id` waited for, or `None` if that is settled.

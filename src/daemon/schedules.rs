@@ -13,8 +13,10 @@ use std::sync::Arc;
 use super::connection::{Caller, Reply, reply};
 use super::{Core, Daemon, logout};
 use crate::error::{Error, Result};
+use crate::model::schedule::Schedule;
+use crate::protocol::requests::*;
+use crate::protocol::wire::ScheduleCall as Request;
 use crate::schedule::units::Units;
-use crate::schedule::{Request, Schedule};
 pub use boot::on_new_work;
 pub use firing::on_end;
 pub use inspection::checks;
@@ -45,15 +47,19 @@ pub fn start(core: &mut Core) -> Result<()> {
 pub async fn serve(daemon: &Daemon, caller: &Caller, request: Request) -> Result<Reply> {
     match request {
         Request::List => inspection::list(daemon).await.map(reply),
-        Request::Show(name) => inspection::show(daemon, &name).await.map(reply),
-        Request::Add(addition) => changes::add(daemon, caller, *addition).await.map(reply),
-        Request::Fire(name) => {
+        Request::Show(ShowSchedule(name)) => inspection::show(daemon, &name).await.map(reply),
+        Request::Add(addition) => changes::add(daemon, caller, addition).await.map(reply),
+        Request::Fire(FireSchedule(name)) => {
             logout::making_tasks(daemon, caller, |core| firing::fire(core, &name)).await.map(reply)
         }
-        Request::Tick(name) => firing::tick(daemon, caller, &name).await.map(reply),
-        Request::Pause { name, paused: true } => changes::pause(daemon, &name).await.map(reply),
-        Request::Pause { name, paused: false } => changes::resume(daemon, &name).await.map(reply),
-        Request::Remove(name) => changes::remove(daemon, caller, &name).await.map(reply),
+        Request::Tick(Tick(name)) => firing::tick(daemon, caller, &name).await.map(reply),
+        Request::Pause(PauseSchedule { name, paused: true }) => {
+            changes::pause(daemon, &name).await.map(reply)
+        }
+        Request::Pause(PauseSchedule { name, paused: false }) => {
+            changes::resume(daemon, &name).await.map(reply)
+        }
+        Request::Remove(RemoveSchedule(name)) => changes::remove(daemon, caller, &name).await.map(reply),
     }
 }
 

@@ -15,8 +15,8 @@ use super::launch::answers;
 use super::{Core, Daemon, Topic, connection, inheritance, journal, recovery};
 use crate::config::paths;
 use crate::error::{Context, Result};
-use crate::keeper::crash;
-use crate::keeper::orders::SOCKET;
+use crate::protocol::SOCKET;
+use crate::sys::crash;
 
 /// The exit status on which systemd starts the daemon again, unless it was stopping it.
 pub const RESTART_STATUS: i32 = 75;

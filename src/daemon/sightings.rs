@@ -8,11 +8,12 @@ use rustix::process::Signal;
 use super::{Core, Daemon, Topic, alarm, follower};
 use crate::drivers::{needs_driver, read_report};
 use crate::error::Result;
-use crate::keeper::claim::{self, Claim};
-use crate::keeper::processes::Table;
 use crate::model::TaskId;
+use crate::model::claim::Claim;
 use crate::model::machine::Event;
 use crate::model::task::{State, Task};
+use crate::protocol::claim;
+use crate::sys::process::Table;
 
 /// A keeper's part in one run of one task.
 #[derive(Default)]

@@ -3,17 +3,15 @@
 use jiff::Timestamp;
 
 use super::{Core, journal, notifier, schedules};
-use crate::client::wire::{LARGEST_BATCH, Submission};
-use crate::drivers;
 use crate::error::{Error, Kind, Result};
-use crate::keeper::bytes::Bytes;
-use crate::keeper::orders::Stdin;
+use crate::model::bytes::Bytes;
 use crate::model::machine::Event;
 use crate::model::pattern::Pattern;
-use crate::model::spec::{Job, Options};
+use crate::model::spec::{Job, Options, Stdin, Submission};
 use crate::model::task::{Life, Phase};
 use crate::model::{Inbox, TaskId, TaskRef, text};
-use crate::programs;
+use crate::protocol::requests::LARGEST_BATCH;
+use crate::{drivers, programs};
 
 /// The kernel's limit on one argument or variable.
 const LONGEST_WORD: usize = (128 << 10) - 1;
@@ -113,7 +111,7 @@ impl Core {
     }
 
     /// Stores a submission that has passed [`Self::check`].
-    pub fn admit(&mut self, Submission { jobs, options, surroundings }: Submission) -> Result<Vec<TaskId>> {
+    pub fn admit(&mut self, Submission { jobs, options, environment }: Submission) -> Result<Vec<TaskId>> {
         if jobs.is_empty() {
             return Ok(Vec::new());
         }
@@ -128,7 +126,7 @@ impl Core {
                 failed_dependency = Some(other);
             }
         }
-        let tasks = self.store.add_tasks(jobs, options, &surroundings, &life, now)?;
+        let tasks = self.store.add_tasks(jobs, options, &environment, &life, now)?;
 
         for task in &tasks {
             self.reschedule(task, now);
@@ -194,7 +192,7 @@ fn check_size(job: &Job, submission: &Submission) -> Result<()> {
         }
         Job::Prompt(_) | Job::Watch(_) => return Ok(()),
     };
-    let variables = submission.surroundings.env.iter().map(|(name, value)| name.0.len() + 1 + value.0.len());
+    let variables = submission.environment.env.iter().map(|(name, value)| name.0.len() + 1 + value.0.len());
     let lengths = || words.iter().map(|word| word.0.len()).chain(variables.clone());
     let fault = if words.first().is_none_or(|first| first.0.trim_ascii().is_empty()) {
         "the command is empty"
@@ -216,7 +214,7 @@ fn check_program(argv: &[Bytes], submission: &Submission, starts_now: bool) -> R
         && !program.0.starts_with(b"/")
         && !program.0.starts_with(b"./");
     if !(starts_now || is_shell_line)
-        || programs::find(program.as_os_str(), &submission.surroundings, cwd).is_some()
+        || programs::find(program.as_os_str(), &submission.environment, cwd).is_some()
     {
         return Ok(());
     }

@@ -6,11 +6,11 @@ use std::rc::{Rc, Weak};
 
 use super::connection::{Caller, Reply, reply};
 use super::{Core, Daemon, Topic, early_ends};
-use crate::client::wire::{Ends, PAGE, Selection};
 use crate::error::Result;
 use crate::model::task::Phase;
 use crate::model::view::TaskView;
 use crate::model::{Inbox, TaskId, TaskRef};
+use crate::protocol::requests::{Ends, PAGE, Selection};
 use crate::store::tasks::Filter;
 
 /// A `wait` or `stop` that is under way. It lasts until it is dropped.

@@ -3,12 +3,12 @@
 
 use super::connection::Caller;
 use super::{Core, Daemon, Topic, alarm};
-use crate::client::wire::{Ends, PAGE};
 use crate::error::{Error, Result};
-use crate::keeper::processes::Identity;
 use crate::model::task::Task;
 use crate::model::wake::{Wake, WakeId, WakeKind};
 use crate::model::{Inbox, text};
+use crate::protocol::requests::{Ends, PAGE};
+use crate::sys::process::Identity;
 
 impl Core {
     pub fn wake_for_end(&mut self, task: &Task, output: &str, chars: usize) -> Result<()> {

@@ -21,17 +21,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::manager::Scope;
 use crate::client::Client;
-use crate::client::wire::{Request, Submission};
 use crate::config::Settings;
 use crate::config::paths::Paths;
 use crate::error::{Context, Result};
-use crate::files;
-use crate::keeper::bytes::Bytes;
-use crate::keeper::log_reader;
 use crate::model::TaskId;
+use crate::model::bytes::Bytes;
 use crate::model::report::Report;
-use crate::model::spec::{Backend, Job, Options};
+use crate::model::spec::{Backend, Job, Options, Submission};
 use crate::model::task::{Outcome, Phase, Reason};
+use crate::protocol::log;
+use crate::protocol::requests::Reported;
+use crate::sys::files;
 
 const ROOM_FOR_ANSWER: usize = 32 << 10;
 
@@ -68,7 +68,7 @@ pub struct Drive {
 
 /// Relative to the state folder.
 pub fn report_path(task: TaskId) -> PathBuf {
-    log_reader::path(task.0).with_extension("report")
+    log::path(task.0).with_extension("report")
 }
 
 pub fn read_report(state: &Path, task: TaskId) -> Option<Report> {
@@ -161,7 +161,7 @@ impl Drive {
         self.save()?;
         let mut client = Client::new(self.brief.paths.clone(), Default::default());
         if client.connect_if_running().unwrap_or(false) {
-            let _ = client.call::<()>(&Request::Reported(self.brief.task));
+            let _ = client.call(Reported(self.brief.task));
         }
         Ok(())
     }

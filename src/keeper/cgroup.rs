@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use super::claim::Usage;
-use super::orders::Limits;
+use crate::model::claim::Usage;
+use crate::model::spec::Limits;
 
 pub struct Cgroup(PathBuf);
 

@@ -6,7 +6,8 @@ use std::os::unix::net::UnixStream;
 
 use rustix::net::{SendFlags, send};
 
-use super::orders::{GREETING, Notice, Order, SOCKET, to_line};
+use crate::protocol::keeper::{GREETING, Notice, Order};
+use crate::protocol::{SOCKET, to_line};
 
 pub struct Link {
     socket: Option<UnixStream>,

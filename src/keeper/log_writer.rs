@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 
 use rustix::fs::{Mode, OFlags, fstatvfs};
 
-use super::log_reader::{self, Layout};
+use crate::protocol::log::{self, Layout};
 
 /// The end that survives when the disk is short of room.
 const SHORT_TAIL: u64 = 256 << 10;
@@ -31,7 +31,7 @@ pub struct LogWriter {
 
 impl LogWriter {
     pub fn open(task: u64, log_max: Option<u64>) -> io::Result<Self> {
-        let path = log_reader::path(task);
+        let path = log::path(task);
         let file =
             File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
         let layout = Layout::new(task, log_max);
@@ -148,11 +148,7 @@ impl LogWriter {
         let mut copy = File::from(if length <= SHORT_TAIL {
             rustix::fs::memfd_create("tail", rustix::fs::MemfdFlags::CLOEXEC)?
         } else {
-            rustix::fs::open(
-                log_reader::FOLDER,
-                OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC,
-                Mode::RUSR,
-            )?
+            rustix::fs::open(log::FOLDER, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, Mode::RUSR)?
         });
         (&self.file).seek(SeekFrom::Start(self.length - length))?;
         io::copy(&mut (&self.file).take(length), &mut copy)?;

@@ -3,20 +3,13 @@
 //!
 //! A keeper runs in the state folder, with its link to the daemon as standard input.
 
-pub mod bytes;
 mod cgroup;
-pub mod claim;
-pub mod crash;
 mod input;
 mod link;
-pub mod log_reader;
 mod log_writer;
-pub mod orders;
 mod output;
-pub mod processes;
 mod spawn;
 mod supervisor;
-pub mod sys;
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -27,9 +20,10 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{getpid, set_child_subreaper};
 
-use claim::ClaimFile;
+use crate::protocol::claim::ClaimFile;
+use crate::protocol::keeper::{Assignment, Notice, Order};
+use crate::sys::{process, raw};
 use link::Link;
-use orders::{Assignment, Notice, Order};
 use supervisor::Supervisor;
 
 /// From a daemon that has just started: connect to it, and start nothing that an earlier one assigned.
@@ -66,7 +60,7 @@ impl Keeper {
         use Signal::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
         let handled = SigSet::from_iter([SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGXFSZ, RECONNECT]);
         handled.thread_block()?;
-        sys::restore_internal_signals();
+        raw::restore_internal_signals();
         let signals = SignalFd::with_flags(&handled, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         // Fails only where the keeper already leads a session, as it does in a unit.
         let _ = rustix::process::setsid();
@@ -77,7 +71,7 @@ impl Keeper {
         })?;
         Ok(Self {
             name,
-            boot: processes::boot_id()?,
+            boot: process::boot_id()?,
             file,
             link,
             signals,

@@ -12,8 +12,9 @@ use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::termios::{Winsize, tcsetwinsize};
 
-use super::orders::{Assignment, Stdin};
-use super::sys;
+use crate::model::spec::Stdin;
+use crate::protocol::keeper::Assignment;
+use crate::sys::raw;
 
 const GENTLE_NICENESS: i32 = 10;
 
@@ -73,14 +74,14 @@ impl Streams {
 
     /// Returns the command's pid. The command leads a session of its own.
     pub fn spawn(self, assignment: &Assignment) -> io::Result<(i32, Ends)> {
-        let surroundings = &assignment.surroundings;
+        let environment = &assignment.environment;
         let argv =
             assignment.argv.iter().map(|word| CString::new(&*word.0)).collect::<Result<Vec<_>, _>>()?;
-        let variables = surroundings
+        let variables = environment
             .distinct_env()
             .map(|(name, value)| CString::new([&name.0[..], b"=", &value.0].concat()));
         let (env, cwd) = (variables.collect::<Result<Vec<_>, _>>()?, CString::new(&*assignment.cwd.0)?);
-        let pid = sys::spawn(&argv, &env, || {
+        let pid = raw::spawn(&argv, &env, || {
             setsid()?;
             dup2_stdin(&self.stdin).and(dup2_stdout(&self.stdout)).and(dup2_stderr(&self.stdout))?;
             chdir(&cwd)?;
@@ -89,17 +90,17 @@ impl Streams {
             }
             if assignment.gentle {
                 setpriority_process(None, getpriority_process(None)?.max(GENTLE_NICENESS))?;
-                sys::lower_io_priority();
+                raw::lower_io_priority();
             }
             if assignment.limits.memory.is_some() {
                 // At the limit the kernel is to pick the command, never the keeper.
                 let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
             }
-            umask(Mode::from_raw_mode(surroundings.umask));
-            for &(resource, soft, hard) in &surroundings.ulimits {
-                sys::set_ulimit(resource, soft, hard);
+            umask(Mode::from_raw_mode(environment.umask));
+            for &(resource, soft, hard) in &environment.ulimits {
+                raw::set_ulimit(resource, soft, hard);
             }
-            sys::restore_sigpipe();
+            raw::restore_sigpipe();
             Ok(SigSet::empty().thread_set_mask()?)
         })?;
         Ok((pid, self.ends))

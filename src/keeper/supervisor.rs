@@ -14,15 +14,18 @@ use rustix::io::Errno;
 use rustix::process::{Signal, WaitId, WaitIdOptions, waitid};
 
 use super::cgroup::Cgroup;
-use super::claim::{self, Cause, Claim, Exit, Record, Usage};
 use super::input::Input;
 use super::log_writer::LogWriter;
-use super::orders::{Assignment, DEFAULT_GRACE, Notice, Order, Stdin};
 use super::output::Output;
-use super::processes::{Identity, Table};
 use super::spawn::{self, Streams};
-use super::sys::{self, Reaped};
-use super::{Keeper, RECONNECT, crash, daemon_launcher};
+use super::{Keeper, RECONNECT, daemon_launcher};
+use crate::model::claim::{Cause, Claim, Exit, Record, Usage};
+use crate::model::spec::{DEFAULT_GRACE, Stdin};
+use crate::protocol::claim;
+use crate::protocol::keeper::{Assignment, Notice, Order};
+use crate::sys::crash;
+use crate::sys::process::{Identity, Table};
+use crate::sys::raw::{self, Reaped};
 use control::Deadlines;
 
 const BRIEF: Duration = Duration::from_millis(5);
@@ -131,7 +134,7 @@ impl<'a> Supervisor<'a> {
             }
             if self.tell_of_start_at.take_if(|at| *at <= Instant::now()).is_some() {
                 self.keeper.link.send(&Notice::Look);
-                sys::return_free_memory();
+                raw::return_free_memory();
             }
             if let Some(end) = self.output.take_growth() {
                 self.keeper.link.send(&Notice::Grew(end));
@@ -225,7 +228,7 @@ impl<'a> Supervisor<'a> {
     fn reap(&mut self) -> io::Result<Option<bool>> {
         let mut has_only_strangers = false;
         loop {
-            match sys::reap() {
+            match raw::reap() {
                 Reaped::NoChildren => return Ok(Some(true)),
                 Reaped::NoneEnded if self.command.is_some() => return Ok(None),
                 Reaped::NoneEnded => {

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::view::TaskView;
 use super::wake::Wake;
 use super::{Inbox, text};
-use crate::keeper::bytes::Bytes;
-use crate::keeper::processes::Identity;
+use crate::model::bytes::Bytes;
+use crate::sys::process::Identity;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Agent {
@@ -61,19 +61,6 @@ pub fn session_inbox(agent: &str, session: &str) -> Inbox {
 pub fn process_inbox(agent: &str, host: Option<Identity>) -> Inbox {
     let (pid, ticks) = host.map_or((0, 0), |host| (host.pid, host.start_ticks));
     session_inbox(agent, &format!("process-{pid}-{ticks}"))
-}
-
-/// Each says what it is answered with.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Request {
-    /// [`Joined`]
-    Join(Box<Join>),
-    /// `Option<Inbox>`, that of the conversation which this process has open
-    Current { agent: String, host: Identity },
-    /// `Vec<Wake>`, held. Empty once the conversation has ended, or has a later listener.
-    Listen { conversation: Inbox, inbox: Inbox, most: usize },
-    /// `()`
-    End(Inbox),
 }
 
 /// Says that a conversation is under way, and asks for its news.

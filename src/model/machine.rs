@@ -10,7 +10,7 @@ use super::amounts::{between, short_size};
 use super::report::Report;
 use super::spec::Options;
 use super::task::{Life, Outcome, Phase, Place, Reason, Run, State};
-use crate::keeper::claim::{Cause, Claim, Exit, Record};
+use crate::model::claim::{Cause, Claim, Exit, Record};
 
 /// They come half a second apart.
 const MOST_FALSE_STARTS: u32 = 10;

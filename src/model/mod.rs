@@ -1,7 +1,10 @@
 //! What bgctl knows and decides, with no I/O and no clock.
 
 pub mod amounts;
+pub mod bytes;
+pub mod claim;
 pub mod conversation;
+pub mod environment;
 pub mod listing;
 pub mod machine;
 pub mod notice;
@@ -9,6 +12,7 @@ pub mod output;
 pub mod pattern;
 pub mod queue;
 pub mod report;
+pub mod schedule;
 pub mod spec;
 pub mod task;
 pub mod text;

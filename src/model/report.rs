@@ -22,7 +22,7 @@ pub struct Report {
     pub unreachable: Option<String>,
     /// Where it runs: a Slurm job's number, or a task's id on another host.
     pub remote_id: Option<String>,
-    pub usage: Option<crate::keeper::claim::Usage>,
+    pub usage: Option<crate::model::claim::Usage>,
     pub answer: Answer,
 }
 

@@ -6,11 +6,22 @@ use clap::ValueEnum;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::bytes::Bytes;
+use super::environment::Environment;
 use super::{Inbox, TaskRef, text};
-use crate::keeper::bytes::Bytes;
-use crate::keeper::orders::{Limits, Stdin};
 
 pub const DEFAULT_GROUP: &str = "default";
+/// Between SIGTERM and SIGKILL.
+pub const DEFAULT_GRACE: Duration = Duration::from_secs(5);
+
+/// Tasks that are asked for together, and differ only in their jobs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Submission {
+    pub jobs: Vec<Job>,
+    pub options: Options,
+    #[serde(rename = "surroundings")]
+    pub environment: Environment,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Job {
@@ -244,4 +255,33 @@ pub enum Backend {
     Systemd,
     Process,
     Slurm,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Stdin {
+    #[default]
+    Null,
+    Pipe,
+    Terminal,
+    Given(Bytes),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    pub memory: Option<u64>,
+    pub cpus: Option<f64>,
+    pub max_procs: Option<u64>,
+}
+
+impl Limits {
+    /// For each limit that is set: its option, its cgroup controller and the file that holds it.
+    pub fn controllers(&self) -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
+        [
+            self.memory.map(|_| ("--memory", "memory", "memory.max")),
+            self.cpus.map(|_| ("--cpus", "cpu", "cpu.max")),
+            self.max_procs.map(|_| ("--max-procs", "pids", "pids.max")),
+        ]
+        .into_iter()
+        .flatten()
+    }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::report::Report;
 use super::spec::{Job, Options, is_default};
 use super::{TaskId, name_of};
-use crate::keeper::claim::Usage;
+use crate::model::claim::Usage;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {

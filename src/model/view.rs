@@ -11,8 +11,7 @@ use super::report::Answer;
 use super::spec::{Backend, Job, Kind};
 use super::task::{Outcome, Phase, Reason, State, Task};
 use super::{Inbox, TaskId, TaskRef};
-use crate::keeper::log_reader::Layout;
-use crate::keeper::orders::Stdin;
+use crate::model::spec::Stdin;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskView {
@@ -184,10 +183,6 @@ impl TaskView {
 
     pub fn run_time(&self, now: Timestamp) -> Option<Duration> {
         Some(between(self.started_at?, self.ended_at.unwrap_or(now)))
-    }
-
-    pub fn log_layout(&self) -> Layout {
-        Layout::new(self.id.0, self.log_max)
     }
 }
 

@@ -36,11 +36,11 @@ pub async fn send(courier: &Courier, argv: &[String], parcel: &Parcel) -> Sent {
     }
 }
 
-fn command(Courier { name, surroundings, paths, .. }: &Courier, argv: &[String], parcel: &Parcel) -> Command {
+fn command(Courier { name, environment, paths, .. }: &Courier, argv: &[String], parcel: &Parcel) -> Command {
     let mut command = Command::from(paths.command(&argv[0], &argv[1..]));
     command
         .env_clear()
-        .envs(surroundings.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())));
+        .envs(environment.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())));
     command.envs([
         ("BGCTL_CHANNEL", name),
         ("BGCTL_EVENT", &parcel.message.event),

@@ -6,7 +6,7 @@ use zbus::connection::Builder;
 
 use super::{Failure, Sent, Taken, escape_markup, markup_cost};
 use crate::backend::manager::error_name;
-use crate::keeper::orders::Surroundings;
+use crate::model::environment::Environment;
 use crate::model::notice::message::Message;
 use crate::model::notice::split::Limit;
 
@@ -17,8 +17,8 @@ const SERVER_CHOOSES_TIMEOUT: i32 = -1;
 /// The specification has none, but servers cut long bodies.
 pub const LIMIT: Limit = Limit { most: 1200, cost: markup_cost };
 
-pub async fn send(surroundings: &Surroundings, message: &Message) -> Sent {
-    match notify(&bus_address(surroundings), message).await {
+pub async fn send(environment: &Environment, message: &Message) -> Sent {
+    match notify(&bus_address(environment), message).await {
         Ok(id) => Ok(Taken::saying(format!("shown as notification {id}"))),
         Err(error) if error_name(&error) == Some("ServiceUnknown") => {
             Err(Failure::passing("no notification server runs on the session bus"))
@@ -29,9 +29,9 @@ pub async fn send(surroundings: &Surroundings, message: &Message) -> Sent {
     }
 }
 
-fn bus_address(surroundings: &Surroundings) -> String {
+fn bus_address(environment: &Environment) -> String {
     let variable = |name| {
-        surroundings.var(name).map(|value| value.lossy().into_owned()).filter(|value| !value.is_empty())
+        environment.var(name).map(|value| value.lossy().into_owned()).filter(|value| !value.is_empty())
     };
     variable("DBUS_SESSION_BUS_ADDRESS").unwrap_or_else(|| {
         let own = || format!("/run/user/{}", rustix::process::geteuid().as_raw());

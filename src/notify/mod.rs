@@ -12,30 +12,16 @@ mod webhook;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::config::channels::{Api, Channel, Kind, Service, Web};
 use crate::config::paths::Paths;
 use crate::error::Error;
-use crate::keeper::crash;
-use crate::keeper::orders::Surroundings;
+use crate::model::environment::Environment;
 use crate::model::notice::message::Message;
 use crate::model::text;
+use crate::sys::crash;
 
 /// How much of a service's answer is kept.
 const ANSWER_CHARS: usize = 300;
-
-/// Each says what it is answered with.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Request {
-    /// `Vec<HudEntry>`, oldest first: a page of those after `since`, or the newest 100 if `None`.
-    /// With `wait`, once there is one.
-    Hud { since: Option<u64>, entry_type: Option<String>, wait: bool },
-    /// `Vec<ChannelView>`
-    Channels,
-    /// `Vec<Trial>`
-    Test { channel: String, surroundings: Surroundings },
-}
 
 /// One part of a message, on its way to one recipient.
 pub struct Parcel {
@@ -103,14 +89,14 @@ pub fn is_route_variable(name: &str) -> bool {
 pub struct Courier {
     name: String,
     pub channel: Channel,
-    pub surroundings: Surroundings,
+    pub environment: Environment,
     paths: Paths,
     agent: OnceLock<ureq::Agent>,
 }
 
 impl Courier {
-    pub fn new(name: &str, channel: Channel, surroundings: Surroundings, paths: Paths) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), channel, surroundings, paths, agent: OnceLock::new() })
+    pub fn new(name: &str, channel: Channel, environment: Environment, paths: Paths) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), channel, environment, paths, agent: OnceLock::new() })
     }
 
     /// One try, which ends within the channel's timeout.
@@ -124,7 +110,7 @@ impl Courier {
                 sending.await.map_err(Failure::passing)?
             }
             Service::Desktop => {
-                let sending = desktop::send(&self.surroundings, &parcel.message);
+                let sending = desktop::send(&self.environment, &parcel.message);
                 tokio::time::timeout(self.channel.timeout, sending).await.unwrap_or_else(too_late)
             }
             Service::Command(argv) => {

@@ -41,7 +41,7 @@ impl Endpoint {
         let agent = match courier.agent.get() {
             Some(agent) => agent,
             None => {
-                let agent = http::agent(&courier.surroundings, &url, Some(courier.channel.timeout))?;
+                let agent = http::agent(&courier.environment, &url, Some(courier.channel.timeout))?;
                 courier.agent.get_or_init(|| agent)
             }
         };

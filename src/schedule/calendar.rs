@@ -1,30 +1,41 @@
 //! systemd's calendar expressions. Only systemd reads them, so the times shown are the timer's own.
 
-use std::fmt::Display;
 use std::process::Command;
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 
 use crate::error::{Context, Error, Result};
+use crate::model::schedule::timing::{Timing, in_zone};
 
-/// One field of an expression, which may have `count` values.
-pub fn list(values: &[impl Display], count: usize) -> String {
-    if values.len() == count {
-        return "*".into();
+/// `zone` is an IANA name. A zone in the expression itself wins.
+pub fn timing(expression: &str, zone: Option<&str>) -> Result<Timing> {
+    let has_zone = expression.split_whitespace().last().is_some_and(|word| jiff::tz::db().get(word).is_ok());
+    let expression = in_zone(expression, zone.filter(|_| !has_zone));
+    let normal = normalize(&expression)?;
+    Ok(Timing::At { description: format!("calendar {expression}"), expressions: vec![normal] })
+}
+
+/// There may be fewer than `count`. It may run systemd-analyze, so it is not for the daemon.
+pub fn times_after(timing: &Timing, after: Timestamp, count: usize) -> Result<Vec<Timestamp>> {
+    match timing {
+        Timing::Every(interval) => {
+            let next = |&time: &Timestamp| interval.next_after(time);
+            Ok(std::iter::successors(next(&after), next).take(count).collect())
+        }
+        Timing::At { expressions, .. } => first_times(expressions, after, count),
     }
-    values.iter().map(|value| format!("{value:02}")).collect::<Vec<_>>().join(",")
 }
 
 /// As systemd itself would write it, and so fit for a unit file.
-pub fn normalize(expression: &str) -> Result<String> {
+fn normalize(expression: &str) -> Result<String> {
     let report = analyze(&[], &[expression])?;
     let normal = report.lines().find_map(|line| line.trim_start().strip_prefix("Normalized form: "));
     normal.map(String::from).ok_or_else(|| Error::failed("cannot read what systemd-analyze printed"))
 }
 
-/// The first times of all the expressions together. There may be fewer than `count`.
-pub fn times_after(expressions: &[String], after: Timestamp, count: usize) -> Result<Vec<Timestamp>> {
+/// The first times of all the expressions together.
+fn first_times(expressions: &[String], after: Timestamp, count: usize) -> Result<Vec<Timestamp>> {
     let options = [format!("--iterations={count}"), format!("--base-time=@{}", after.as_second())];
     let report = analyze(&options, &expressions.iter().map(String::as_str).collect::<Vec<_>>())?;
     let entries = || report.lines().filter_map(|line| line.trim_start().split_once(": "));

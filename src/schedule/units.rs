@@ -14,11 +14,11 @@ use jiff::Timestamp;
 use tokio::sync::OnceCell;
 use zbus::OwnedObjectPath;
 
-use super::timing::Timing;
 use crate::backend::manager::{Manager, Scope, error_name};
 use crate::config::paths::Paths;
 use crate::error::{Context, Error, Result};
-use crate::keeper::crash;
+use crate::model::schedule::timing::Timing;
+use crate::sys::crash;
 use file::UnitFile;
 
 const UNIT: &str = "org.freedesktop.systemd1.Unit";

@@ -3,6 +3,7 @@
 
 pub mod conversations;
 mod events;
+mod hud;
 mod open;
 pub mod outbox;
 mod output;

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::Store;
 use crate::error::{Context, Error, Result};
-use crate::keeper::log_reader;
+use crate::protocol::log;
 
 const FILE: &str = "bgctl.db";
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"bgct");
@@ -95,6 +95,6 @@ fn create() -> Result<()> {
 
 /// The logs of a lost database keep their ids.
 fn highest_logged_id() -> Result<u64> {
-    let names = fs::read_dir(log_reader::FOLDER)?.flatten().map(|entry| entry.file_name());
+    let names = fs::read_dir(log::FOLDER)?.flatten().map(|entry| entry.file_name());
     Ok(names.filter_map(|name| name.to_str()?.strip_suffix(".log")?.parse().ok()).max().unwrap_or(0))
 }

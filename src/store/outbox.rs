@@ -1,7 +1,5 @@
 //! Notifications that are still to be sent, and what came of the others.
 
-mod hud;
-
 use jiff::Timestamp;
 use rusqlite::Row;
 use serde::de::DeserializeOwned;
@@ -9,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Store, json, number, to_json};
 use crate::error::Result;
-use crate::keeper::orders::Surroundings;
 use crate::model::TaskId;
+use crate::model::environment::Environment;
 use crate::model::notice::Delivery;
 use crate::model::notice::message::Message;
 
@@ -26,7 +24,7 @@ pub struct Lane {
 #[derive(Clone, Copy)]
 pub struct Origin {
     pub task: TaskId,
-    surroundings: Option<i64>,
+    environment: Option<i64>,
 }
 
 pub struct Pending<T> {
@@ -50,14 +48,14 @@ pub struct Standing {
 
 impl Store {
     pub fn origin(&self, task: TaskId) -> Result<Origin> {
-        let surroundings =
+        let environment =
             self.row("SELECT surroundings FROM tasks WHERE id = ?", [task], |row| row.get(0))?;
-        Ok(Origin { task, surroundings })
+        Ok(Origin { task, environment })
     }
 
-    pub fn surroundings_of(&self, origin: Origin) -> Result<Surroundings> {
+    pub fn environment_of(&self, origin: Origin) -> Result<Environment> {
         let sql = "SELECT body FROM surroundings WHERE id = ?";
-        Ok(self.row(sql, [origin.surroundings], |row| json(row, 0))?.unwrap_or_default())
+        Ok(self.row(sql, [origin.environment], |row| json(row, 0))?.unwrap_or_default())
     }
 
     /// Without a lane it is a draft. Returns the row's id.
@@ -72,7 +70,7 @@ impl Store {
             (lane.map(|lane| &lane.channel), lane.and_then(|lane| lane.recipient.as_ref()));
         self.insert(
             "INSERT INTO outbox (task, channel, recipient, key, surroundings, content) VALUES (?, ?, ?, ?, ?, ?)",
-            (origin.task, channel, recipient, key, origin.surroundings, to_json(content)),
+            (origin.task, channel, recipient, key, origin.environment, to_json(content)),
         )
     }
 
@@ -150,7 +148,7 @@ impl Store {
 }
 
 fn read_origin(row: &Row) -> rusqlite::Result<Origin> {
-    Ok(Origin { task: row.get(0)?, surroundings: row.get(1)? })
+    Ok(Origin { task: row.get(0)?, environment: row.get(1)? })
 }
 
 fn read_pending<T: DeserializeOwned>(row: &Row) -> rusqlite::Result<Pending<T>> {

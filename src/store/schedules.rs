@@ -1,10 +1,10 @@
 //! Schedules, and which of their timers have yet to follow a change.
 
 use super::{Store, json, to_json};
-use crate::client::wire::Submission;
 use crate::error::{Error, Kind, Result};
 use crate::model::TaskId;
-use crate::schedule::Schedule;
+use crate::model::schedule::Schedule;
+use crate::model::spec::Submission;
 
 impl Store {
     pub fn schedules(&self) -> Result<Vec<(String, Schedule)>> {

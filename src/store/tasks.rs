@@ -8,11 +8,11 @@ use twox_hash::XxHash3_128;
 
 use super::{Store, json, number, time, to_json};
 use crate::error::{Error, Kind, Result};
-use crate::keeper::log_reader;
-use crate::keeper::orders::Surroundings;
+use crate::model::environment::Environment;
 use crate::model::spec::{Job, Keep, Options};
 use crate::model::task::{Life, Phase, Task};
 use crate::model::{Inbox, TaskId};
+use crate::protocol::log;
 
 /// Conditions on tasks. An empty one is met by all.
 #[derive(Clone, Copy, Default)]
@@ -65,35 +65,35 @@ impl Store {
         &self,
         jobs: Vec<Job>,
         options: Options,
-        surroundings: &Surroundings,
+        environment: &Environment,
         life: &Life,
         now: Timestamp,
     ) -> Result<Vec<Task>> {
         self.restore_ballast()?;
-        let surroundings = self.surroundings_id(surroundings)?;
+        let environment = self.environment_id(environment)?;
         let (options_json, life_json, state) = (to_json(&options), to_json(life), life.phase().to_string());
         let options = Rc::new(options);
         let tally =
             "INSERT INTO tallies VALUES (0, ?1), (?2, ?1) ON CONFLICT DO UPDATE SET count = count + ?1";
-        self.execute(tally, (jobs.len() as i64, surroundings))?;
+        self.execute(tally, (jobs.len() as i64, environment))?;
         let mut id = self
             .row("SELECT seq FROM sqlite_sequence WHERE name = 'tasks'", [], |row| number(row, 0))?
             .unwrap_or(0);
         let add = |job: Job| {
             // A database that was lost, or restored from a backup, does not know every id that was given out.
-            id = (id + 1..).find(|&id| !log_reader::path(id).exists()).unwrap_or(id);
+            id = (id + 1..).find(|&id| !log::path(id).exists()).unwrap_or(id);
             self.execute(
                 "INSERT INTO tasks (id, state, name, inbox, group_name, schedule, surroundings, created_at, life, options, job)
                  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (TaskId(id), &state, &options.name, &options.inbox.0, options.group(), &options.schedule, surroundings, now.as_millisecond(), &life_json, &options_json, to_json(&job)),
+                (TaskId(id), &state, &options.name, &options.inbox.0, options.group(), &options.schedule, environment, now.as_millisecond(), &life_json, &options_json, to_json(&job)),
             )?;
             Ok(Task { id: TaskId(id), job, options: options.clone(), created_at: now, life: life.clone() })
         };
         jobs.into_iter().map(add).collect()
     }
 
-    fn surroundings_id(&self, surroundings: &Surroundings) -> Result<i64> {
-        let body = to_json(surroundings);
+    fn environment_id(&self, environment: &Environment) -> Result<i64> {
+        let body = to_json(environment);
         let digest = XxHash3_128::oneshot(body.as_bytes()).to_be_bytes();
         match self.row("SELECT id FROM surroundings WHERE digest = ?", [digest], |row| row.get(0))? {
             Some(id) => Ok(id),
@@ -104,7 +104,7 @@ impl Store {
         }
     }
 
-    pub fn surroundings(&self, task: TaskId) -> Result<Surroundings> {
+    pub fn environment(&self, task: TaskId) -> Result<Environment> {
         let sql = "SELECT body FROM tasks JOIN surroundings ON surroundings.id = tasks.surroundings WHERE tasks.id = ?";
         let found = self.row(sql, [task], |row| json(row, 0))?;
         found.ok_or_else(|| {

@@ -7,16 +7,15 @@ use std::time::Instant;
 
 use super::Message;
 use super::board::{Board, Scope};
-use super::feed::{Feed, Feeds};
+use super::feed::{Action, Feed, Feeds};
 use super::log_pane::{self, LogPane};
 use super::meter::Meter;
 use crate::client::Client;
-use crate::client::wire::Request;
 use crate::error::{Error, Result};
-use crate::keeper::log_reader::LogReader;
 use crate::model::TaskId;
 use crate::model::pattern::Pattern;
 use crate::model::view::TaskView;
+use crate::protocol::log::LogReader;
 
 /// The rows of a long list that are fetched start and end at multiples of this.
 const PAGE: usize = 50;
@@ -44,7 +43,7 @@ pub enum Exit {
 pub enum Prompt {
     Help,
     Search(String),
-    Confirm { question: String, request: Box<Request>, done: String },
+    Confirm { question: String, action: Action },
 }
 
 #[derive(Clone, Copy, Default)]

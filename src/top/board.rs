@@ -4,14 +4,13 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use crate::client::Client;
-use crate::client::wire::{Request, Selection};
 use crate::error::Result;
 use crate::model::TaskId;
 use crate::model::notice::HudEntry;
+use crate::model::schedule::ScheduleView;
 use crate::model::task::Phase;
 use crate::model::view::{GroupView, Overview, TaskView};
-use crate::schedule::ScheduleView;
-use crate::{notify, schedule};
+use crate::protocol::requests::{Find, GetOverview, Hud, ListGroups, ListSchedules, Selection};
 
 /// Which tasks are listed.
 #[derive(Clone, Debug, PartialEq)]
@@ -79,11 +78,11 @@ impl Board {
     pub fn fetch(client: &mut Client, scope: Scope) -> Result<Self> {
         let (ids, overview) = match scope.selection() {
             Some(selection) => (
-                client.call(&Request::Find(selection))?,
+                client.call(Find(selection))?,
                 Overview { tasks: Vec::new(), more_unfinished: 0, more_finished: 0 },
             ),
             None => {
-                let mut overview: Overview = client.call(&Request::Overview)?;
+                let mut overview = client.call(GetOverview)?;
                 overview.tasks.sort_by_key(|task| match task.state {
                     Phase::Running | Phase::Paused => (0, Reverse(None), Reverse(0), task.id),
                     Phase::Queued => (1, Reverse(None), Reverse(task.priority), task.id),
@@ -92,16 +91,16 @@ impl Board {
                 (overview.tasks.iter().map(|task| task.id).collect(), overview)
             }
         };
-        let newest = notify::Request::Hud { since: None, entry_type: None, wait: false };
-        let mut hud: Vec<HudEntry> = client.call(&Request::Notify(newest))?;
+        let newest = Hud { since: None, entry_type: None, wait: false };
+        let mut hud = client.call(newest)?;
         hud.reverse();
         Ok(Self {
             scope,
             ids,
             more: overview.more_unfinished + overview.more_finished,
             tasks: overview.tasks,
-            groups: client.call(&Request::Groups)?,
-            schedules: client.call(&Request::Schedule(schedule::Request::List))?,
+            groups: client.call(ListGroups)?,
+            schedules: client.call(ListSchedules)?,
             hud,
         })
     }

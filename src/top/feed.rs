@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 
 use super::Message;
 use super::board::{Board, Scope};
-use crate::client::wire::Request;
 use crate::client::{Canceller, Client};
 use crate::error::Result;
 use crate::model::TaskId;
 use crate::model::view::TaskView;
+use crate::protocol::requests::{Revision, Show};
 
 const FRAME: Duration = Duration::from_millis(100);
 /// However busy the queue, a feed rests this many times as long as it has kept the daemon at work.
@@ -49,6 +49,9 @@ impl Outlet {
     }
 }
 
+/// What a key asks of the daemon. It returns what to say afterwards.
+pub type Action = Box<dyn FnOnce(&mut Client) -> Result<String> + Send>;
+
 pub struct Feeds {
     pub client: Client,
     pub sender: Sender<Message>,
@@ -72,7 +75,7 @@ impl Feeds {
     /// The board's feed tells of a daemon that fails.
     pub fn page(&self, ids: Vec<TaskId>) -> Feed {
         let fetch = move |client: &mut Client| {
-            Ok(Message::Page { tasks: client.call(&Request::Show(ids.clone()))?, asked: ids.clone() })
+            Ok(Message::Page { tasks: client.call(Show(ids.clone()))?, asked: ids.clone() })
         };
         self.start(move |client, outlet| _ = at_each_revision(client, outlet, fetch))
     }
@@ -93,7 +96,7 @@ impl Feeds {
     }
 
     /// Runs to its end, and has its result shown.
-    pub fn act(&self, action: impl FnOnce(&mut Client) -> Result<String> + Send + 'static) {
+    pub fn act(&self, action: Action) {
         let (mut client, sender) = (self.new_client(), self.sender.clone());
         thread::spawn(move || _ = sender.send(Message::Said(action(&mut client))));
     }
@@ -118,7 +121,7 @@ fn at_each_revision(
 ) -> Result<()> {
     let mut seen = None;
     while outlet.is_wanted() {
-        seen = Some(client.call(&Request::Revision { seen })?);
+        seen = Some(client.call(Revision { seen })?);
         let began = Instant::now();
         outlet.send(fetch(client)?);
         thread::sleep(FRAME.max(began.elapsed() * REST));

@@ -6,18 +6,21 @@ use ratatui::crossterm::event::KeyCode::{
     BackTab, Backspace, Char, Down, End, Enter, Esc, Home, Left, PageDown, PageUp, Right, Up,
 };
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use serde::de::IgnoredAny;
 
 use super::app::{App, Exit, Prompt, Tab};
 use super::board::Scope;
+use super::feed::Action;
 use crate::client::caller;
-use crate::client::wire::{Ends, GroupChange, Request, Selection, Submitted};
 use crate::error::Error;
-use crate::keeper::orders::DEFAULT_GRACE;
 use crate::model::TaskRef;
 use crate::model::pattern::Pattern;
+use crate::model::spec::DEFAULT_GRACE;
 use crate::model::task::Phase;
-use crate::schedule;
+use crate::protocol::requests::{
+    ChangeGroup, Clear, FireSchedule, Pause, PauseSchedule, Rerun, RuleChange, Selection, SendInput, Set,
+    Setting, Stop, Submitted,
+};
+use crate::protocol::wire::Request;
 
 const SIDEWAYS: u16 = 20;
 const PROBE_PATIENCE: Duration = Duration::from_secs(1);
@@ -66,7 +69,7 @@ pub fn press(app: &mut App, key: KeyEvent) -> Option<Exit> {
 
 fn answer(app: &mut App, prompt: Prompt, key: KeyCode) {
     match (prompt, key) {
-        (Prompt::Confirm { request, done, .. }, Char('y' | 'Y')) => ask(app, *request, done),
+        (Prompt::Confirm { action, .. }, Char('y' | 'Y')) => app.feeds.act(action),
         (Prompt::Search(text), Enter) if text.is_empty() => app.pattern = None,
         (Prompt::Search(text), Enter) => match Pattern::parse(&text) {
             Ok(pattern) => {
@@ -139,35 +142,31 @@ fn on_task(app: &mut App, key: KeyCode) -> Option<Exit> {
             app.zoomed = Some(id);
             app.search(key == 'n');
         }
-        Char('s') => confirm(app, format!("Stop task {id}?"), stop(only), format!("stopped task {id}")),
+        Char('s') => confirm(app, format!("Stop task {id}?"), stop(only, format!("stopped task {id}"))),
         Char('c') => confirm(
             app,
             format!("Clear task {id} and its log?"),
-            Request::Clear(only),
-            format!("cleared task {id}"),
+            call(Clear(only), format!("cleared task {id}")),
         ),
         Char('p') => {
             let paused = task.state != Phase::Paused;
-            ask(app, Request::Pause { tasks: vec![this], paused }, format!("{} task {id}", verb(paused)));
+            ask(app, Pause { tasks: vec![this], paused }, format!("{} task {id}", verb(paused)));
         }
-        Char('r') => confirm(app, format!("Run task {id} again?"), Request::Rerun(only), String::new()),
+        Char('r') => confirm(app, format!("Run task {id} again?"), make_tasks(Rerun(only), "")),
         Char(key @ ('+' | '=' | '-')) => {
             let priority = task.priority.saturating_add(if key == '-' { -1 } else { 1 });
             // The next press may come before the daemon's word.
             app.tasks.get_mut(&id)?.priority = priority;
             ask(
                 app,
-                Request::Set {
-                    task: this,
-                    setting: crate::client::wire::Setting { priority: Some(priority), ..Default::default() },
-                },
+                Set { task: this, setting: Setting { priority: Some(priority), ..Default::default() } },
                 format!("task {id} has priority {priority}"),
             );
         }
         Char('a') => {
             // Sending nothing tells whether it takes input, while a refusal can still be shown here.
-            let probe = Request::Send { task: this, bytes: Default::default(), close: false };
-            match app.feeds.client.call_before::<()>(&probe, Some(Instant::now() + PROBE_PATIENCE)) {
+            let probe = SendInput { task: this, bytes: Default::default(), close: false };
+            match app.feeds.client.call_before(probe, Some(Instant::now() + PROBE_PATIENCE)) {
                 Ok(_) => return Some(Exit::Attach(id)),
                 Err(refusal) => app.said = Some(Err(refusal)),
             }
@@ -182,17 +181,17 @@ fn on_group(app: &mut App, key: KeyCode) {
     let Some(group) = app.board.groups.get_mut(row) else { return };
     let name = group.name.clone();
     let all = Selection { group: Some(name.clone()), ..Selection::default() };
-    let change = |change| Request::Group { name: name.clone(), change };
+    let change = |change| ChangeGroup { name: name.clone(), change };
     match (key, group.slots) {
         (Enter, _) => app.list(Scope::Group(name)),
         (Char('p'), _) => {
             let paused = !group.paused;
-            ask(app, change(GroupChange::Paused(paused)), format!("{} group {name}", verb(paused)));
+            ask(app, change(RuleChange::Paused(paused)), format!("{} group {name}", verb(paused)));
         }
         (Char(key @ ('+' | '=' | '-')), Some(slots)) => {
             let slots = if key == '-' { slots - 1 } else { slots + 1 }.max(1);
             group.slots = Some(slots);
-            ask(app, change(GroupChange::Slots(Some(slots))), format!("slots of group {name}: {slots}"));
+            ask(app, change(RuleChange::Slots(Some(slots))), format!("slots of group {name}: {slots}"));
         }
         (Char('+' | '=' | '-'), None) => {
             app.said = Some(Err(Error::failed("this group has no limit; give it one with bgctl group set")))
@@ -200,16 +199,14 @@ fn on_group(app: &mut App, key: KeyCode) {
         (Char('s'), _) => confirm(
             app,
             format!("Stop every task of group {name}?"),
-            stop(all),
-            format!("stopped group {name}"),
+            stop(all, format!("stopped group {name}")),
         ),
         (Char('r'), _) => {
-            let request = Request::Rerun(Selection { states: Phase::UNSUCCESSFUL.into(), ..all });
+            let request = Rerun(Selection { states: Phase::UNSUCCESSFUL.into(), ..all });
             confirm(
                 app,
                 format!("Run again what did not complete in group {name}?"),
-                request,
-                "nothing to rerun".into(),
+                make_tasks(request, "nothing to rerun"),
             );
         }
         _ => {}
@@ -223,12 +220,12 @@ fn on_schedule(app: &mut App, key: KeyCode) {
         Enter => app.list(Scope::Schedule(name)),
         Char('p') => {
             let done = format!("{} schedule {name}", verb(paused));
-            ask(app, Request::Schedule(schedule::Request::Pause { name, paused }), done);
+            ask(app, PauseSchedule { name, paused }, done);
         }
         Char('r') => {
             let question = format!("Run schedule {name} now?");
-            let request = Request::Schedule(schedule::Request::Fire(name));
-            confirm(app, question, request, "skipped, since its last run has not ended".into());
+            let request = FireSchedule(name);
+            confirm(app, question, make_tasks(request, "skipped, since its last run has not ended"));
         }
         _ => {}
     }
@@ -238,28 +235,32 @@ fn verb(paused: bool) -> &'static str {
     if paused { "paused" } else { "resumed" }
 }
 
-fn stop(tasks: Selection) -> Request {
-    Request::Stop { tasks, grace: DEFAULT_GRACE, shows_ends: false }
-}
-
 /// The question names its subject, since the list may move before it is answered.
-fn confirm(app: &mut App, question: String, request: Request, done: String) {
-    app.prompt = Some(Prompt::Confirm { question, request: Box::new(request), done });
+fn confirm(app: &mut App, question: String, action: Action) {
+    app.prompt = Some(Prompt::Confirm { question, action });
 }
 
-/// `done` is what to say afterwards, unless tasks were made.
-fn ask(app: &App, request: Request, done: String) {
-    app.feeds.act(move |client| match request {
-        Request::Rerun(_) | Request::Schedule(schedule::Request::Fire(_)) => {
-            let submitted: Submitted = client.call(&request)?;
-            caller::anchor_login(&submitted);
-            Ok(submitted.notice.unwrap_or_else(|| match submitted.ids[..] {
-                [] => done,
-                [id] => format!("made task {id}"),
-                [first, .., last] => format!("made tasks {first} to {last}"),
-            }))
-        }
-        Request::Stop { .. } => Ok(client.call::<Ends>(&request)?.notice.unwrap_or(done)),
-        _ => client.call::<IgnoredAny>(&request).map(|_| done),
-    });
+fn ask(app: &App, request: impl Request + Send + 'static, done: String) {
+    app.feeds.act(call(request, done));
+}
+
+fn call(request: impl Request + Send + 'static, done: String) -> Action {
+    Box::new(move |client| client.call(request).map(|_| done))
+}
+
+fn stop(tasks: Selection, done: String) -> Action {
+    let request = Stop { tasks, grace: DEFAULT_GRACE, shows_ends: false };
+    Box::new(move |client| Ok(client.call(request)?.notice.unwrap_or(done)))
+}
+
+fn make_tasks(request: impl Request<Reply = Submitted> + Send + 'static, if_none: &'static str) -> Action {
+    Box::new(move |client| {
+        let submitted = client.call(request)?;
+        caller::anchor_login(&submitted);
+        Ok(submitted.notice.unwrap_or_else(|| match submitted.ids[..] {
+            [] => if_none.into(),
+            [id] => format!("made task {id}"),
+            [first, .., last] => format!("made tasks {first} to {last}"),
+        }))
+    })
 }

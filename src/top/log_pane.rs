@@ -2,10 +2,10 @@
 
 use std::io;
 
-use crate::keeper::log_reader::LogReader;
-use crate::logs::Lines;
 use crate::model::pattern::Pattern;
 use crate::model::text;
+use crate::protocol::lines::Lines;
+use crate::protocol::log::LogReader;
 
 /// The most that is read for one screen, or for one step of scrolling.
 const REACH: u64 = 256 << 10;
@@ -146,7 +146,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::keeper::log_reader::Layout;
+    use crate::protocol::log::Layout;
 
     fn log_of(output: &[u8]) -> LogReader {
         let mut file = tempfile::NamedTempFile::new().unwrap();

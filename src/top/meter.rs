@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use rustix::param::{clock_ticks_per_second, page_size};
 
-use crate::keeper::processes::Table;
 use crate::model::TaskId;
 use crate::model::view::TaskView;
+use crate::sys::process::Table;
 
 const PERIOD: Duration = Duration::from_secs(1);
 const SAMPLES_KEPT: usize = 200;

@@ -1,6 +1,7 @@
 //! When schedules fire.
 
-use bgctl::schedule::timing::Timing;
+use bgctl::model::schedule::timing::Timing;
+use bgctl::schedule::calendar;
 use croner::parser::CronParser;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
@@ -55,7 +56,8 @@ fn systemd_fires_cron_expressions_when_another_cron_library_would() {
             .take(10)
             .map(|time| TimeZone::UTC.to_timestamp(time).unwrap())
             .collect();
-        let found = Timing::cron(&expression, Some("UTC")).unwrap().times_after(after, 10).unwrap();
+        let found =
+            calendar::times_after(&Timing::cron(&expression, Some("UTC")).unwrap(), after, 10).unwrap();
         assert_eq!(found, expected, "'{expression}' after {after}");
     }
 }
@@ -66,7 +68,8 @@ fn a_clock_change_does_what_the_manual_says() {
     let berlin = TimeZone::get("Europe/Berlin").unwrap();
     let times = |cron, day: civil::Date| {
         let after = berlin.to_timestamp(day.at(1, 45, 0, 0)).unwrap();
-        let times = Timing::cron(cron, Some("Europe/Berlin")).unwrap().times_after(after, 2).unwrap();
+        let times =
+            calendar::times_after(&Timing::cron(cron, Some("Europe/Berlin")).unwrap(), after, 2).unwrap();
         times
             .iter()
             .map(|time| time.to_zoned_datetime(berlin.clone()).strftime("%d %R").to_string())

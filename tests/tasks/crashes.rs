@@ -137,8 +137,7 @@ fn a_recycled_pid_is_neither_taken_for_the_task_nor_signalled() {
     let same_boot = |claim: &mut serde_json::Value| claim["command"]["start_ticks"] = 1.into();
     let next_boot = |claim: &mut serde_json::Value| {
         let pid = claim["command"]["pid"].as_i64().unwrap() as i32;
-        claim["command"]["start_ticks"] =
-            bgctl::keeper::processes::Identity::of(pid).unwrap().start_ticks.into();
+        claim["command"]["start_ticks"] = bgctl::sys::process::Identity::of(pid).unwrap().start_ticks.into();
         claim["boot"] = "an earlier boot".into();
     };
     for (edit, reason) in [(&same_boot as &dyn Fn(&mut _), "lost"), (&next_boot, "reboot")] {

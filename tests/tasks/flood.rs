@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use bgctl::keeper::processes::Process;
+use bgctl::sys::process::Process;
 use rustix::process::Signal;
 
 use crate::common::*;

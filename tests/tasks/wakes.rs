@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::fs::File;
 
 use bgctl::client::Client;
-use bgctl::client::wire::{Ends, Request, Selection};
 use bgctl::config::paths::Paths;
 use bgctl::model::wake::Wake;
 use bgctl::model::{Inbox, TaskRef};
+use bgctl::protocol::requests::{Ack, Ends, Selection, Stop, TakeWakes};
 
 use crate::common::*;
 
@@ -67,12 +67,12 @@ fn a_reader_keeps_its_wake_through_a_daemon_kill() {
     let bg = Instance::new();
     bg.wait(&bg.shell("true"));
     let mut holder = client(&bg);
-    let take = Request::TakeWakes { inbox: Inbox::default(), wait: false, most: 1 };
-    assert_eq!(holder.call::<Vec<Wake>>(&take).unwrap().len(), 1);
+    let take = || TakeWakes { inbox: Inbox::default(), wait: false, most: 1 };
+    assert_eq!(holder.call(take()).unwrap().len(), 1);
     assert!(bg.wakes().is_empty());
     bg.kill_daemon();
     assert!(bg.wakes().is_empty());
-    assert!(holder.call::<Vec<Wake>>(&take).unwrap()[0].redelivered);
+    assert!(holder.call(take()).unwrap()[0].redelivered);
 }
 
 #[test]
@@ -82,10 +82,10 @@ fn an_end_that_stop_shows_does_not_wake_a_waiting_reader() {
     let reader = bg.spawn(&["wakes", "--wait", "--json"]);
     let mut agent = client(&bg);
     let ends: Ends = agent
-        .call(&Request::Stop { tasks: Selection::of(vec![id]), grace: Default::default(), shows_ends: true })
+        .call(Stop { tasks: Selection::of(vec![id]), grace: Default::default(), shows_ends: true })
         .unwrap();
     assert_eq!(ends.wakes.len(), 1);
-    agent.call::<()>(&Request::Ack(ends.wakes)).unwrap();
+    agent.call(Ack(ends.wakes)).unwrap();
     bg.shell("true");
     assert_eq!(serde_json::from_str::<Wake>(&succeeded(finish(reader))).unwrap().task.0, 2);
 }

@@ -11,12 +11,12 @@ use super::{Event, Hook};
 use crate::agents::news::{self, MOST_WAKES, News};
 use crate::agents::plugin;
 use crate::client::inbox;
-use crate::client::wire::Request;
 use crate::config::paths;
 use crate::error::{Context, Error, Result};
 use crate::model::Inbox;
-use crate::model::conversation::{self, Agent, Join};
+use crate::model::conversation::{Agent, Join};
 use crate::model::wake::Wake;
+use crate::protocol::requests::{Listen, Release};
 
 /// Codex's queue takes a message whether or not anyone will read it. So it gets only this, and the
 /// prompt hook of the turn that it starts brings the wakes.
@@ -64,9 +64,8 @@ impl Hook {
 
     fn listen(&mut self, inbox: Inbox) -> Result<Vec<Wake>> {
         self.watchdog.call_off();
-        let listen =
-            conversation::Request::Listen { conversation: self.own_inbox(), inbox, most: MOST_WAKES };
-        self.client.call(&Request::Conversation(listen))
+        let listen = Listen { conversation: self.own_inbox(), inbox, most: MOST_WAKES };
+        self.client.call(listen)
     }
 
     /// Codex waits for its hooks, so another process does the listening.
@@ -84,7 +83,7 @@ impl Hook {
         if wakes.is_empty() {
             return Ok(());
         }
-        self.client.call::<()>(&Request::Release(wakes.iter().map(|wake| wake.id).collect()))?;
+        self.client.call(Release(wakes.iter().map(|wake| wake.id).collect()))?;
         let (thread, message) = (format!("--thread={}", self.input.session_id), format!("--message={NUDGE}"));
         let status = Command::new("codex").args(["queue", &thread, &message]).status();
         match status.context("cannot run codex queue")? {

@@ -16,13 +16,13 @@ use serde_json::value::RawValue;
 
 use super::news::{self, MOST_WAKES, News};
 use super::plugin;
-use crate::client::wire::Request;
 use crate::client::{Client, inbox};
 use crate::config::paths::Paths;
 use crate::error::{Context, Result};
-use crate::keeper::log_reader;
 use crate::model::Inbox;
-use crate::model::conversation::{self, Agent, Join, session_inbox};
+use crate::model::conversation::{Agent, Join, session_inbox};
+use crate::protocol::log;
+use crate::protocol::requests::EndConversation;
 use failures::Watchdog;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -116,14 +116,14 @@ fn read_input(agent: Agent) -> Result<Input> {
 
 impl Hook {
     fn run(mut self) -> Result<u8> {
-        let has_state = || self.client.paths.state.join(log_reader::FOLDER).exists();
+        let has_state = || self.client.paths.state.join(log::FOLDER).exists();
         match self.event {
             Event::BeforeTool => self.before_tool().map(|()| 0),
             // Whoever has never made a task gets neither a daemon nor a state folder.
             _ if !has_state() => Ok(0),
             Event::End => {
-                let request = Request::Conversation(conversation::Request::End(self.own_inbox()));
-                self.client.call(&request).map(|()| 0)
+                let request = EndConversation(self.own_inbox());
+                self.client.call(request).map(|()| 0)
             }
             Event::Start | Event::Prompt | Event::AfterTool => self.add_context().map(|()| 0),
             Event::Stop | Event::Idle => self.wake(),

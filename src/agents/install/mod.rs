@@ -140,7 +140,7 @@ fn write(path: &Path, text: &str) -> io::Result<()> {
     let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     fs::create_dir_all(real.with_file_name(""))?;
     let mode = fs::metadata(&real).map_or(0o600, |file| file.permissions().mode());
-    crate::files::replace(&real, text.as_bytes(), mode)
+    crate::sys::files::replace(&real, text.as_bytes(), mode)
 }
 
 fn delete(path: &Path) -> io::Result<()> {

@@ -7,9 +7,8 @@ use serde::Deserialize;
 
 use crate::client::Client;
 use crate::error::{Context, Error, Result};
-use crate::keeper::bytes::Bytes;
-use crate::keeper::orders::Stdin;
-use crate::model::spec::{Backend, Job, Mode, Options, OutputRule, Posting, Prompt};
+use crate::model::bytes::Bytes;
+use crate::model::spec::{Backend, Job, Mode, Options, OutputRule, Posting, Prompt, Stdin};
 use crate::model::{TaskRef, label};
 
 #[derive(Clone, Copy, Default, Deserialize)]

@@ -11,16 +11,18 @@ use serde_json::{Map, Value};
 
 use super::news::{self, MOST_WAKES, News};
 use crate::client::Client;
-use crate::client::wire::{Ends, Request, Selection, Submission};
 use crate::error::{Context, Error, Kind, Result};
-use crate::keeper::bytes::Bytes;
-use crate::keeper::orders::{DEFAULT_GRACE, Surroundings};
+use crate::model::bytes::Bytes;
 use crate::model::conversation::Join;
+use crate::model::environment::Environment;
 use crate::model::pattern::Pattern;
+use crate::model::spec::{DEFAULT_GRACE, Submission};
 use crate::model::task::Phase;
 use crate::model::view::TaskView;
-use crate::model::wake::Wake;
 use crate::model::{TaskId, TaskRef, text};
+use crate::protocol::requests::{
+    Clear, Ends, Find, Newest, Selection, SendInput, Show, Status, Stop, TakeWakes, Wait,
+};
 use arguments::{Action, Arguments};
 pub use render::rows;
 pub use schema::{ASIDE, TOOLS};
@@ -38,7 +40,7 @@ pub struct Call {
     pub tool: String,
     pub arguments: Map<String, Value>,
     pub join: Join,
-    pub surroundings: Surroundings,
+    pub environment: Environment,
 }
 
 pub struct Reply {
@@ -61,7 +63,7 @@ pub fn answer(client: &mut Client, mut call: Call) -> Reply {
     let joined = news::join(work.client, call.join);
     let outcome = joined.as_ref().map_err(Error::clone).and_then(|_| {
         let arguments = parse(&call.tool, call.arguments)?;
-        work.act(arguments, folder, call.surroundings)
+        work.act(arguments, folder, call.environment)
     });
     if let Err(error) = &outcome {
         work.news.add(&text::first_bytes(&text::one_line(&in_tool_terms(&error.message)), LONGEST_ERROR));
@@ -95,11 +97,11 @@ fn in_tool_terms(message: &str) -> String {
 }
 
 impl Work<'_> {
-    fn act(&mut self, arguments: Arguments, folder: PathBuf, surroundings: Surroundings) -> Result<()> {
+    fn act(&mut self, arguments: Arguments, folder: PathBuf, environment: Environment) -> Result<()> {
         match arguments.action {
             Action::Spawn => {
                 let (job, options) = arguments.into_task(&folder, self.client)?;
-                self.spawn(Submission { jobs: vec![job], options, surroundings })
+                self.spawn(Submission { jobs: vec![job], options, environment })
             }
             Action::List => self.list(),
             Action::Log => self.log(arguments.task()?, arguments.offset),
@@ -135,12 +137,11 @@ impl Work<'_> {
     fn list(&mut self) -> Result<()> {
         let own = Selection { inbox: Some(self.client.inbox.clone()), ..Selection::default() };
         let unfinished = Selection { states: Phase::UNFINISHED.into(), ..own.clone() };
-        let unfinished: Vec<TaskId> = self.client.call(&Request::Find(unfinished))?;
+        let unfinished = self.client.call(Find(unfinished))?;
         let ended = Selection { states: Phase::ENDS.into(), ..own };
-        let finished: Vec<TaskId> =
-            self.client.call(&Request::Newest { tasks: ended, most: FINISHED_COUNTED })?;
+        let finished = self.client.call(Newest { tasks: ended, most: FINISHED_COUNTED })?;
         let listed = unfinished.iter().take(UNFINISHED_LISTED).chain(finished.iter().take(FINISHED_LISTED));
-        let tasks: Vec<TaskView> = self.client.call(&Request::Show(listed.copied().collect()))?;
+        let tasks = self.client.call(Show(listed.copied().collect()))?;
         let rows = rows(&tasks, (unfinished.len() + finished.len()).saturating_sub(tasks.len()));
         let rows = rows + if finished.len() == FINISHED_COUNTED { ", at least" } else { "" };
         self.news.add(if rows.is_empty() { "This conversation has no tasks." } else { &rows });
@@ -158,19 +159,16 @@ impl Work<'_> {
     }
 
     fn stop(&mut self, task: TaskRef) -> Result<()> {
-        let request = Request::Stop {
-            tasks: Selection::of(vec![task]),
-            grace: DEFAULT_GRACE,
-            shows_ends: self.is_seen,
-        };
-        let ends = self.client.call(&request)?;
+        let request =
+            Stop { tasks: Selection::of(vec![task]), grace: DEFAULT_GRACE, shows_ends: self.is_seen };
+        let ends = self.client.call(request)?;
         self.show(ends)
     }
 
     fn clear(&mut self, task: Option<TaskRef>) -> Result<()> {
         let inbox = task.is_none().then(|| self.client.inbox.clone());
         let selection = Selection { inbox, ..Selection::of(task.into_iter().collect()) };
-        let count: u64 = self.client.call(&Request::Clear(selection))?;
+        let count = self.client.call(Clear(selection))?;
         self.news.add(&format!("Cleared {count} finished task{}.", if count == 1 { "" } else { "s" }));
         Ok(())
     }
@@ -189,8 +187,8 @@ impl Work<'_> {
             }
         }
         let tasks = Selection::of(vec![TaskRef::Id(task.id)]);
-        let request = Request::Wait { tasks, any: false, shows_ends: self.is_seen };
-        match self.client.call_before(&request, Some(deadline))? {
+        let request = Wait { tasks, any: false, shows_ends: self.is_seen };
+        match self.client.call_before(request, Some(deadline))? {
             Some(ends) => self.show(ends),
             None => self.give_up(task.id),
         }
@@ -209,7 +207,7 @@ impl Work<'_> {
             None if close => String::new(),
             None => return Err(Error::usage("send needs text, or eof set to true")),
         };
-        self.client.call::<()>(&Request::Send { task, bytes: Bytes(bytes.into()), close })?;
+        self.client.call(SendInput { task, bytes: Bytes(bytes.into()), close })?;
         self.news.add("Sent.");
         Ok(())
     }
@@ -224,7 +222,7 @@ impl Work<'_> {
                 }
                 (None, Some(log)) => (
                     "Its last output",
-                    crate::logs::tail(
+                    crate::protocol::lines::tail(
                         &log,
                         task.attempt_offsets.last().copied().unwrap_or(0),
                         log.end()?,
@@ -242,12 +240,12 @@ impl Work<'_> {
     }
 
     fn status(&mut self, task: TaskRef) -> Result<TaskView> {
-        self.client.call(&Request::Status(task))
+        self.client.call(Status(task))
     }
 
     fn add_wakes(&mut self) -> Result<()> {
-        let request = Request::TakeWakes { inbox: self.client.inbox.clone(), wait: false, most: MOST_WAKES };
-        let mut wakes: Vec<Wake> = self.client.call(&request)?;
+        let request = TakeWakes { inbox: self.client.inbox.clone(), wait: false, most: MOST_WAKES };
+        let mut wakes = self.client.call(request)?;
         // A daemon that has restarted offers again what this process already holds.
         wakes.retain(|wake| !self.news.wakes.contains(&wake.id));
         self.news.add_wakes(self.client, &wakes)

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use crate::keeper::log_reader::LogReader;
+use crate::protocol::log::LogReader;
 
 /// DEC private modes that change what keys and the mouse send, or which screen shows.
 const SWITCHES: [u16; 11] = [1, 47, 1000, 1002, 1003, 1004, 1005, 1006, 1047, 1049, 2004];

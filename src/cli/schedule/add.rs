@@ -5,16 +5,18 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::{call, report};
+use super::report;
 use crate::cli::run::Args as RunArgs;
 use crate::cli::{output, prompt};
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::model::TaskRef;
 use crate::model::amounts::parse_duration;
+use crate::model::schedule::timing::Timing;
+use crate::model::schedule::{self, Overlap, ScheduleView};
 use crate::model::spec::Keep;
-use crate::schedule::timing::Timing;
-use crate::schedule::{self, Addition, Overlap, Request, ScheduleView};
+use crate::protocol::requests::AddSchedule;
+use crate::schedule::calendar;
 
 const KEEP: Keep = Keep::For(Duration::from_secs(30 * 86_400));
 
@@ -79,16 +81,16 @@ pub fn run(client: &mut Client, Args { name, when, overlap, force, job }: Args, 
         ));
     }
     options.no_notify_exit |= options.inbox.is_none();
-    let submission = options.submission(jobs, &client.inbox)?;
+    let submission = Box::new(options.submission(jobs, &client.inbox)?);
     let times = next_times(&timing)?;
-    let (view, notice) = send(client, Addition { name, timing, overlap, submission, replaces: force })?;
+    let (view, notice) = send(client, AddSchedule { name, timing, overlap, submission, replaces: force })?;
     notice.as_deref().into_iter().for_each(output::say);
     report::describe(view, times, json)
 }
 
 /// Refuses a timing that has none.
 pub fn next_times(timing: &Timing) -> Result<Vec<Timestamp>> {
-    let times = timing.times_after(Timestamp::now(), report::TIMES_SHOWN)?;
+    let times = calendar::times_after(timing, Timestamp::now(), report::TIMES_SHOWN)?;
     if times.is_empty() {
         return Err(Error::usage(format!(
             "'{}' would never fire; name a day that is still to come",
@@ -99,14 +101,14 @@ pub fn next_times(timing: &Timing) -> Result<Vec<Timestamp>> {
 }
 
 /// Gives the tasks what every schedule's have. Returns a notice too, if there is one.
-pub fn send(client: &mut Client, mut addition: Addition) -> Result<(ScheduleView, Option<String>)> {
+pub fn send(client: &mut Client, mut addition: AddSchedule) -> Result<(ScheduleView, Option<String>)> {
     let options = &mut addition.submission.options;
     options.keep.get_or_insert(KEEP);
     options.schedule = Some(addition.name.clone());
     if let Ok(TaskRef::Name(name)) = addition.name.parse() {
         options.name.get_or_insert(name);
     }
-    call(client, Request::Add(Box::new(addition)))
+    client.call(addition)
 }
 
 impl When {
@@ -121,7 +123,7 @@ impl When {
         match (self.every, self.cron) {
             (Some(period), _) => Timing::every(period, Timestamp::now()),
             (_, Some(expression)) => Timing::cron(&expression, zone),
-            _ => Timing::calendar(&self.calendar.unwrap_or_default(), zone),
+            _ => calendar::timing(&self.calendar.unwrap_or_default(), zone),
         }
     }
 }

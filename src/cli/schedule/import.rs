@@ -12,16 +12,16 @@ use twox_hash::XxHash3_64;
 use super::add;
 use crate::cli::output;
 use crate::cli::table::{Cell, Table};
-use crate::client::wire::Submission;
 use crate::client::{Client, caller};
 use crate::error::{Context, Error, Result};
-use crate::keeper::bytes::Bytes;
-use crate::keeper::orders::{Stdin, Surroundings};
-use crate::model::spec::{Job, Options, PostOn, Posting};
+use crate::model::bytes::Bytes;
+use crate::model::environment::Environment;
+use crate::model::schedule::Overlap;
+use crate::model::schedule::crontab::{self, Entry, Line};
+use crate::model::schedule::timing::Timing;
+use crate::model::spec::{Job, Options, PostOn, Posting, Stdin, Submission};
 use crate::programs;
-use crate::schedule::crontab::{self, Entry, Line};
-use crate::schedule::timing::Timing;
-use crate::schedule::{Addition, Overlap};
+use crate::protocol::requests::AddSchedule;
 
 const LARGEST_CRONTAB: u64 = 1 << 20;
 
@@ -54,7 +54,7 @@ struct Importer<'a> {
     client: &'a mut Client,
     args: &'a Args,
     /// Cron's own variables, and the crontab's so far.
-    surroundings: Surroundings,
+    environment: Environment,
     names: HashSet<String>,
     notice: Option<String>,
 }
@@ -62,8 +62,8 @@ struct Importer<'a> {
 pub fn run(client: &mut Client, args: Args, json: bool) -> Result<()> {
     let lines = crontab::parse(&read(args.file.as_deref())?)
         .map_err(|fault| Error::usage(format!("cannot read the crontab: {fault}")))?;
-    let surroundings = cron_surroundings(&client.paths.home);
-    let mut importer = Importer { client, args: &args, surroundings, names: HashSet::new(), notice: None };
+    let environment = cron_environment(&client.paths.home);
+    let mut importer = Importer { client, args: &args, environment, names: HashSet::new(), notice: None };
     let (mut imported, mut left_out) = (Vec::new(), 0);
     for (number, line) in lines {
         match line.map_err(Error::usage).and_then(|line| importer.take(number, line)) {
@@ -96,24 +96,25 @@ impl Importer<'_> {
                         "line {number}: bgctl sends no mail; it logs output and posts failures"
                     ));
                 }
-                self.surroundings.env.push((name, value));
+                self.environment.env.push((name, value));
                 return Ok(None);
             }
         };
         let timing = Timing::cron(&entry.when, self.zone()?.as_deref())?;
         add::next_times(&timing)?;
-        let (name, submission) = (self.name_for(&entry), self.submission(&entry)?);
+        let (name, submission) = (self.name_for(&entry), Box::new(self.submission(&entry)?));
         let command = entry.command.lossy().into_owned();
         let imported = Imported { line: number, name: name.clone(), when: timing.describe(), command };
         if !self.args.dry_run {
-            let addition = Addition { name, timing, overlap: Overlap::default(), submission, replaces: true };
+            let addition =
+                AddSchedule { name, timing, overlap: Overlap::default(), submission, replaces: true };
             self.notice = add::send(self.client, addition)?.1.or(self.notice.take());
         }
         Ok(Some(imported))
     }
 
     fn zone(&self) -> Result<Option<String>> {
-        let Some(name) = self.surroundings.var("CRON_TZ").filter(|name| !name.0.is_empty()) else {
+        let Some(name) = self.environment.var("CRON_TZ").filter(|name| !name.0.is_empty()) else {
             return Ok(None);
         };
         let zone = jiff::tz::db().get(&name.lossy()).ok().and_then(|zone| zone.iana_name().map(String::from));
@@ -126,8 +127,10 @@ impl Importer<'_> {
         let last_step = command.split(['|', '>', '#']).next().and_then(|steps| steps.rsplit("&&").next());
         let word = last_step.and_then(|step| step.split_whitespace().find(|word| !word.contains('=')));
         let program = word.and_then(|word| Path::new(word).file_stem()?.to_str()).unwrap_or_default();
-        let stem =
-            crate::schedule::name(program).ok().filter(|stem| stem.len() <= 40).unwrap_or("cron".into());
+        let stem = crate::model::schedule::name(program)
+            .ok()
+            .filter(|stem| stem.len() <= 40)
+            .unwrap_or("cron".into());
         let input = entry.input.as_ref().map_or(&[][..], |input| &input.0);
         let identity = [entry.when.as_bytes(), &entry.command.0, input].join(&0);
         let mut names =
@@ -136,14 +139,14 @@ impl Importer<'_> {
     }
 
     fn submission(&self, entry: &Entry) -> Result<Submission> {
-        let variable = |name| self.surroundings.var(name).cloned().unwrap_or_default();
+        let variable = |name| self.environment.var(name).cloned().unwrap_or_default();
         let (command, cwd) = (entry.command.lossy(), variable("HOME"));
         let Some(first_word) = command.split_whitespace().next() else {
             return Err(Error::usage("it has no command"));
         };
         let users = fs::read_to_string("/etc/passwd").unwrap_or_default();
         if users.lines().any(|user| user.split(':').next() == Some(first_word))
-            && programs::find(first_word.as_ref(), &self.surroundings, cwd.as_path()).is_none()
+            && programs::find(first_word.as_ref(), &self.environment, cwd.as_path()).is_none()
         {
             return Err(Error::usage(format!(
                 "'{first_word}' is a user, as in a system crontab; remove that column, and import as that user"
@@ -158,18 +161,18 @@ impl Importer<'_> {
             ..Options::default()
         };
         let job = Job::Program(vec![variable("SHELL"), "-c".into(), entry.command.clone()]);
-        Ok(Submission { jobs: vec![job], options, surroundings: self.surroundings.clone() })
+        Ok(Submission { jobs: vec![job], options, environment: self.environment.clone() })
     }
 }
 
 /// The jobs were written for cron's few variables, not for those of the caller's shell.
-fn cron_surroundings(home: &Path) -> Surroundings {
-    let mut surroundings = Surroundings { umask: 0o022, ..caller::surroundings() };
-    surroundings.env.retain(|(name, _)| matches!(&name.0[..], b"LOGNAME" | b"USER" | b"LANG"));
-    surroundings.set("HOME", Bytes::from(home.to_owned()));
-    surroundings.set("SHELL", "/bin/sh");
-    surroundings.set("PATH", "/usr/bin:/bin");
-    surroundings
+fn cron_environment(home: &Path) -> Environment {
+    let mut environment = Environment { umask: 0o022, ..caller::environment() };
+    environment.env.retain(|(name, _)| matches!(&name.0[..], b"LOGNAME" | b"USER" | b"LANG"));
+    environment.set("HOME", Bytes::from(home.to_owned()));
+    environment.set("SHELL", "/bin/sh");
+    environment.set("PATH", "/usr/bin:/bin");
+    environment
 }
 
 fn read(file: Option<&Path>) -> Result<Vec<u8>> {

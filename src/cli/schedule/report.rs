@@ -4,16 +4,17 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::call;
 use crate::cli::output;
 use crate::cli::table::{Cell, Table};
 use crate::client::Client;
 use crate::error::Result;
 use crate::model::amounts::relative;
+use crate::model::schedule::ScheduleView;
+use crate::model::schedule::timing::Timing;
 use crate::model::spec::Kind;
 use crate::model::{name_of, text};
-use crate::schedule::timing::Timing;
-use crate::schedule::{Request, ScheduleView};
+use crate::protocol::requests::ShowSchedule;
+use crate::schedule::calendar;
 
 pub const TIMES_SHOWN: usize = 3;
 
@@ -42,8 +43,9 @@ pub fn list(schedules: &[ScheduleView], json: bool) -> Result<()> {
 }
 
 pub fn show(client: &mut Client, name: String, json: bool) -> Result<()> {
-    let (view, timing): (ScheduleView, Timing) = call(client, Request::Show(name))?;
-    let times = view.next_run.map(|_| timing.times_after(Timestamp::now(), TIMES_SHOWN)).transpose()?;
+    let (view, timing): (ScheduleView, Timing) = client.call(ShowSchedule(name))?;
+    let times =
+        view.next_run.map(|_| calendar::times_after(&timing, Timestamp::now(), TIMES_SHOWN)).transpose()?;
     describe(view, times.unwrap_or_default(), json)
 }
 

@@ -9,10 +9,11 @@ use crate::daemon::Core;
 use crate::daemon::sightings::Duty;
 use crate::error::Result;
 use crate::keeper;
-use crate::keeper::claim::{self, Claim};
 use crate::model::TaskId;
+use crate::model::claim::Claim;
 use crate::model::machine::Event;
 use crate::model::task::Place;
+use crate::protocol::claim;
 
 impl Core {
     /// Takes every keeper that has a file or was given a task, living or not, with that task and run.

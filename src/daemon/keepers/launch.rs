@@ -10,7 +10,7 @@ use super::{FLOOD_SPARES, Keeper, Link, MOST_SPARES, tend};
 use crate::backend::{Backends, Failure, Shape};
 use crate::daemon::{Core, Daemon};
 use crate::error::Result;
-use crate::keeper::claim;
+use crate::protocol::claim;
 
 /// Starting the next spare waits this long, out of the way of the client and the task.
 const SPARE_DELAY: Duration = Duration::from_millis(5);

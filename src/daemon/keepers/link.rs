@@ -8,8 +8,8 @@ use tokio::io::AsyncBufReadExt;
 use super::{Link, Orders};
 use crate::daemon::{Core, Daemon, Topic, alarm};
 use crate::error::Result;
-use crate::keeper::claim;
-use crate::keeper::orders::Notice;
+use crate::protocol::claim;
+use crate::protocol::keeper::Notice;
 
 impl Core {
     /// Finds the keeper by its lock, and notices its death from now on. `None` if it has gone.

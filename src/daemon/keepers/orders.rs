@@ -6,8 +6,9 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::Mutex;
 
-use crate::keeper::crash;
-use crate::keeper::orders::{Order, to_line};
+use crate::protocol::keeper::Order;
+use crate::protocol::to_line;
+use crate::sys::crash;
 
 /// When this is dropped and all is written, the keeper sees the link end.
 pub struct Orders(Rc<Mutex<OwnedWriteHalf>>);

@@ -8,7 +8,7 @@ use crate::client::fresh_key;
 use crate::config::channels::Channel;
 use crate::daemon::{Core, Daemon, Topic};
 use crate::error::Result;
-use crate::keeper::orders::Surroundings;
+use crate::model::environment::Environment;
 use crate::model::name_of;
 use crate::model::notice::message::Message;
 use crate::model::notice::{ChannelHealth, ChannelView, HUD, Trial};
@@ -68,7 +68,7 @@ pub fn checks(core: &mut Core) -> Result<Vec<Check>> {
 }
 
 /// Sends once to each recipient, past the outbox.
-pub async fn test(daemon: &Daemon, name: &str, surroundings: Surroundings) -> Result<Vec<Trial>> {
+pub async fn test(daemon: &Daemon, name: &str, environment: Environment) -> Result<Vec<Trial>> {
     let (settings, paths) = daemon.with(|core| Ok((core.settings.current()?, core.paths.clone())))?;
     let name = settings.channels.resolve(name)?;
     let message = Message::test(name, Timestamp::now());
@@ -90,7 +90,7 @@ pub async fn test(daemon: &Daemon, name: &str, surroundings: Surroundings) -> Re
             Ok(if name == HUD { "see bgctl hud" } else { "it reaches nobody" }.into()),
         )]);
     };
-    let courier = Courier::new(name, channel.clone(), surroundings, paths);
+    let courier = Courier::new(name, channel.clone(), environment, paths);
     let message = notify::parts(channel, message).remove(0);
     let try_out = async |recipient: &String| {
         let sent = courier

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::config::channels::Channel;
 use crate::daemon::{Core, Daemon, Topic, alarm, journal};
 use crate::error::Result;
-use crate::keeper::orders::Surroundings;
+use crate::model::environment::Environment;
 use crate::model::notice::message::Message;
 use crate::model::notice::{Delivery, HUD};
 use crate::notify::{self, Courier, Parcel, Sent};
@@ -161,17 +161,17 @@ impl Worker {
     }
 
     fn courier(&mut self, core: &Core, channel: Channel, origin: Origin) -> Result<Arc<Courier>> {
-        let mut surroundings = core.store.surroundings_of(origin)?;
+        let mut environment = core.store.environment_of(origin)?;
         // One task's proxy or session may be gone for good, and must not hold up all that follow.
         if self.failures % 2 == 1
             && let Some(latest) = core.store.last_origin_in(&self.lane)?
         {
-            surroundings = with_route_of(core.store.surroundings_of(latest)?, surroundings);
+            environment = with_route_of(core.store.environment_of(latest)?, environment);
         }
         let fitting =
-            self.courier.take().filter(|last| last.channel == channel && last.surroundings == surroundings);
+            self.courier.take().filter(|last| last.channel == channel && last.environment == environment);
         Ok(fitting
-            .unwrap_or_else(|| Courier::new(&self.lane.channel, channel, surroundings, core.paths.clone())))
+            .unwrap_or_else(|| Courier::new(&self.lane.channel, channel, environment, core.paths.clone())))
     }
 
     fn back_off(&mut self) -> Timestamp {
@@ -219,7 +219,7 @@ fn from_now(wait: Duration) -> Timestamp {
     Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX)
 }
 
-fn with_route_of(other: Surroundings, mut own: Surroundings) -> Surroundings {
+fn with_route_of(other: Environment, mut own: Environment) -> Environment {
     own.env.retain(|(name, _)| !notify::is_route_variable(&name.lossy()));
     own.env.extend(other.env.into_iter().filter(|(name, _)| notify::is_route_variable(&name.lossy())));
     own

@@ -10,14 +10,14 @@ use tokio::sync::Semaphore;
 use crate::client::fresh_key;
 use crate::daemon::{Core, Daemon, Topic, journal};
 use crate::error::{Error, Result};
-use crate::keeper::log_reader::LogReader;
-use crate::logs::Lines;
 use crate::model::notice::Delivery;
 use crate::model::notice::message::Message;
 use crate::model::notice::sentinel::{self, Sentinels};
 use crate::model::spec::Kind;
 use crate::model::task::Task;
 use crate::model::{label, text};
+use crate::protocol::lines::Lines;
+use crate::protocol::log::LogReader;
 use crate::store::outbox::{Origin, Pending};
 
 /// The most of a log that the daemon's own thread reads.

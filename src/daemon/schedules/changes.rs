@@ -7,14 +7,15 @@ use jiff::Timestamp;
 use tokio::sync::OwnedMutexGuard;
 
 use super::inspection;
-use crate::client::wire::Submission;
 use crate::daemon::connection::Caller;
 use crate::daemon::{Core, Daemon, Topic, logout};
 use crate::error::{Context, Error, Result};
+use crate::model::schedule::record::Record;
+use crate::model::schedule::{Schedule, ScheduleView};
+use crate::model::spec::Submission;
 use crate::model::text;
-use crate::schedule::record::Record;
+use crate::protocol::requests::AddSchedule;
 use crate::schedule::units::Units;
-use crate::schedule::{Addition, Schedule, ScheduleView};
 
 const MOST_SCHEDULES: usize = 10_000;
 /// `show` gives the whole command.
@@ -25,9 +26,9 @@ type Turn = Rc<OwnedMutexGuard<()>>;
 pub async fn add(
     daemon: &Daemon,
     caller: &Caller,
-    addition: Addition,
+    addition: AddSchedule,
 ) -> Result<(ScheduleView, Option<String>)> {
-    let name = crate::schedule::name(&addition.name).map_err(Error::usage)?;
+    let name = crate::model::schedule::name(&addition.name).map_err(Error::usage)?;
     let turn = take_turn(daemon).await;
     let earlier = daemon.with(|core| {
         let earlier = core.schedules.all.get(&name).cloned();
@@ -49,8 +50,9 @@ pub async fn add(
     Ok((inspection::show(daemon, &name).await?.0, notice))
 }
 
-fn admit(core: &mut Core, caller: &Caller, addition: Addition) -> Result<()> {
-    let Addition { name, timing, overlap, submission, replaces } = addition;
+fn admit(core: &mut Core, caller: &Caller, addition: AddSchedule) -> Result<()> {
+    let AddSchedule { name, timing, overlap, submission, replaces } = addition;
+    let submission = *submission;
     let mut checked = submission.clone();
     core.check(&mut checked, &caller.inbox)?;
     core.lasting_units()?;

@@ -6,13 +6,12 @@ use super::changes;
 use crate::daemon::connection::Caller;
 use crate::daemon::{Core, Daemon, notifier};
 use crate::error::Result;
-use crate::keeper::orders::DEFAULT_GRACE;
 use crate::model::machine::Event;
-use crate::model::spec::{Dependency, Kind, PostOn};
+use crate::model::schedule::Overlap;
+use crate::model::schedule::record::News;
+use crate::model::spec::{DEFAULT_GRACE, Dependency, Kind, PostOn};
 use crate::model::task::Task;
 use crate::model::{TaskId, TaskRef};
-use crate::schedule::Overlap;
-use crate::schedule::record::News;
 
 /// A job that is always slower than its period must not pile up without end.
 const LONGEST_BACKLOG: usize = 20;

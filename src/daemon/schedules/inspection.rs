@@ -9,11 +9,11 @@ use jiff::{Timestamp, ZonedDateTime};
 use super::changes;
 use crate::daemon::{Core, Daemon};
 use crate::error::Result;
+use crate::model::schedule::timing::Timing;
+use crate::model::schedule::{Schedule, ScheduleView};
 use crate::model::task::Phase;
 use crate::model::view::Check;
-use crate::schedule::timing::Timing;
 use crate::schedule::units::{Units, timer_name};
-use crate::schedule::{Schedule, ScheduleView};
 
 /// Well under the bus's limit on calls that await a reply.
 const CALLS_AT_ONCE: usize = 32;

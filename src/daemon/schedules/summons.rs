@@ -4,27 +4,26 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::rc::Rc;
 
-use serde::de::IgnoredAny;
-
 use crate::backend::manager::{Manager, Scope};
 use crate::client::Client;
-use crate::client::wire::Request;
 use crate::config::paths::Paths;
 use crate::daemon::instance::Instance;
 use crate::error::{Context, Error, Result};
 use crate::model::Inbox;
+use crate::protocol::requests::{GetDaemonStatus, Tick};
+use crate::protocol::wire::Request;
 use crate::schedule::units::Units;
 
 pub async fn boot(state: &Path) -> Result<()> {
-    summon(state, &Request::DaemonStatus).await
+    summon(state, GetDaemonStatus).await
 }
 
 pub async fn tick(state: &Path, name: &OsStr) -> Result<()> {
-    let name = crate::schedule::name(&name.to_string_lossy()).map_err(Error::usage)?;
-    summon(state, &Request::Schedule(crate::schedule::Request::Tick(name))).await
+    let name = crate::model::schedule::name(&name.to_string_lossy()).map_err(Error::usage)?;
+    summon(state, Tick(name)).await
 }
 
-async fn summon(state: &Path, request: &Request) -> Result<()> {
+async fn summon(state: &Path, request: impl Request) -> Result<()> {
     // The units of an instance whose folder was removed clear themselves away.
     if !state.try_exists()? {
         let paths = Paths { state: state.into(), config: state.into(), home: state.into() };
@@ -32,5 +31,5 @@ async fn summon(state: &Path, request: &Request) -> Result<()> {
         return Units::new(Rc::new(manager), &paths).remove_all().await;
     }
     std::env::set_current_dir(state).context(format_args!("cannot use {}", state.display()))?;
-    Client::new(Instance::read()?.paths(), Inbox::default()).call::<IgnoredAny>(request).map(drop)
+    Client::new(Instance::read()?.paths(), Inbox::default()).call(request).map(drop)
 }

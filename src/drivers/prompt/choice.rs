@@ -6,8 +6,8 @@ use super::{agents, command, server};
 use crate::config::Settings;
 use crate::config::runners::Kind;
 use crate::error::{Error, Result};
-use crate::keeper::orders::Surroundings;
 use crate::model::conversation::Agent;
+use crate::model::environment::Environment;
 use crate::model::spec::Prompt;
 use crate::model::text;
 use crate::programs;
@@ -31,15 +31,10 @@ pub struct Choice {
 }
 
 impl Choice {
-    pub fn new(
-        prompt: &Prompt,
-        settings: &Settings,
-        surroundings: &Surroundings,
-        cwd: &Path,
-    ) -> Result<Self> {
+    pub fn new(prompt: &Prompt, settings: &Settings, environment: &Environment, cwd: &Path) -> Result<Self> {
         let name = match given("runner", &prompt.runner)?.or(given("runner", &settings.prompts.runner)?) {
             Some(name) => name,
-            None => only_agent(settings, surroundings, cwd)?,
+            None => only_agent(settings, environment, cwd)?,
         };
         let runner = settings.runners.get(&name).ok_or_else(|| {
             let names = settings.runners.names().join(", ");
@@ -93,10 +88,10 @@ fn given(what: &str, value: &Option<String>) -> Result<Option<String>> {
     }
 }
 
-fn only_agent(settings: &Settings, surroundings: &Surroundings, cwd: &Path) -> Result<String> {
+fn only_agent(settings: &Settings, environment: &Environment, cwd: &Path) -> Result<String> {
     let is_installed = |name: &String| match settings.runners.get(name).map(|runner| runner.kind) {
         Some(Kind::Agent { program, .. }) if !program.contains('/') => {
-            programs::find(program.as_ref(), surroundings, cwd).is_some()
+            programs::find(program.as_ref(), environment, cwd).is_some()
         }
         // The settings say where it is.
         _ => true,

@@ -16,12 +16,11 @@ use serde::{Deserialize, Serialize};
 use self::choice::Choice;
 use super::Drive;
 use crate::client::caller;
-use crate::client::wire::Submission;
 use crate::config::Settings;
 use crate::config::runners::Kind;
 use crate::error::{Error, Result};
 use crate::model::report::Answer;
-use crate::model::spec::Prompt;
+use crate::model::spec::{Prompt, Submission};
 use crate::model::task::{Outcome, Phase};
 use crate::model::{amounts, text};
 use crate::programs;
@@ -54,13 +53,13 @@ pub fn check(prompt: &Prompt, submission: &Submission, settings: &Settings) -> R
     if prompt.text.trim().is_empty() {
         return Err(Error::usage("the prompt is empty"));
     }
-    let (surroundings, cwd) = (&submission.surroundings, submission.options.cwd.as_path());
-    let choice = Choice::new(prompt, settings, surroundings, cwd)?;
+    let (environment, cwd) = (&submission.environment, submission.options.cwd.as_path());
+    let choice = Choice::new(prompt, settings, environment, cwd)?;
     // An earlier task may be about to install it, and only the driver knows where other paths start.
     let program = choice.program().filter(|program| {
         submission.options.after.is_empty() && (!program.contains('/') || Path::new(program).is_absolute())
     });
-    match program.filter(|program| programs::find(program.as_ref(), surroundings, cwd).is_none()) {
+    match program.filter(|program| programs::find(program.as_ref(), environment, cwd).is_none()) {
         Some(program) => Err(Error::failed(format!(
             "there is no program '{program}' for runner '{}'; install it, or check PATH",
             choice.name
@@ -80,7 +79,7 @@ pub fn drive(prompt: &Prompt, drive: &mut Drive) -> Result<Option<Outcome>> {
         text: prompt.text.clone(),
     };
     let cwd = drive.brief.options.cwd.as_path();
-    let choice = Choice::new(&prompt, &drive.settings, &caller::surroundings(), cwd)?;
+    let choice = Choice::new(&prompt, &drive.settings, &caller::environment(), cwd)?;
     (handle.runner, handle.model, handle.effort) =
         (Some(choice.name.clone()), choice.model.clone(), choice.effort.clone());
     drive.report.answer = Answer {

@@ -13,10 +13,9 @@ use super::{End, limit, log, readable};
 use crate::client::caller;
 use crate::config::paths::Paths;
 use crate::config::runners::Token;
+use crate::config::secrets::check_token;
 use crate::drivers::Drive;
 use crate::error::{Error, Result};
-
-use crate::config::secrets::check_token;
 use crate::http;
 use crate::model::report::Answer;
 use crate::model::spec::Prompt;
@@ -37,7 +36,7 @@ pub fn ask(
 ) -> Result<End> {
     let token = token.map(|token| secret(token, &drive.brief.paths)).transpose()?;
     let url = endpoint(url);
-    let mut request = http::agent(&caller::surroundings(), &url, None)?.post(&url);
+    let mut request = http::agent(&caller::environment(), &url, None)?.post(&url);
     if let Some(token) = &token {
         request = request.header("Authorization", format!("Bearer {token}"));
     }

@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
 use super::verdict::Record;
-use crate::keeper::bytes::Bytes;
+use crate::model::bytes::Bytes;
 
 const SCRIPT: &str = include_str!("job.sh");
 const LONGEST_NOTES: u64 = 64 << 10;

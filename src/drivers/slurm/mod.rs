@@ -16,14 +16,13 @@ use serde::{Deserialize, Serialize};
 use super::Drive;
 use super::away::{Away, stopped};
 use crate::client::caller;
-use crate::client::wire::Submission;
 use crate::error::{Context, Error, Result};
-use crate::keeper::bytes::Bytes;
-use crate::keeper::crash;
-use crate::keeper::log_reader::{self, Layout, LogReader};
-use crate::model::spec::Job;
+use crate::model::bytes::Bytes;
+use crate::model::spec::{Job, Submission};
 use crate::model::task::{Outcome, Phase, Reason};
 use crate::programs;
+use crate::protocol::log::{self, Layout, LogReader};
+use crate::sys::crash;
 use folder::{Claim, Folder};
 use queue::{Queue, Row};
 use verdict::Standing;
@@ -39,7 +38,7 @@ const SHORTEST_GAP: Duration = Duration::from_secs(5);
 /// Slurm takes a moment to act on a submission, a cancellation or an exit.
 const SETTLING: Duration = Duration::from_millis(500);
 
-pub fn check(job: &Job, Submission { options, surroundings, .. }: &Submission) -> Result<()> {
+pub fn check(job: &Job, Submission { options, environment, .. }: &Submission) -> Result<()> {
     if matches!(job, Job::Prompt(_) | Job::Watch(_)) {
         return Err(Error::usage("Slurm runs only commands; leave out --backend slurm"));
     }
@@ -48,7 +47,7 @@ pub fn check(job: &Job, Submission { options, surroundings, .. }: &Submission) -
     }
     sbatch::check_arguments(&options.slurm_args)?;
     let is_missing =
-        |tool: &&&str| programs::find(tool.as_ref(), surroundings, options.cwd.as_path()).is_none();
+        |tool: &&&str| programs::find(tool.as_ref(), environment, options.cwd.as_path()).is_none();
     match tools::ALL.iter().find(is_missing) {
         None => Ok(()),
         Some(tool) => Err(Error::failed(format!(
@@ -185,7 +184,7 @@ impl Follower<'_> {
         }
         let argv = match &brief.job {
             Job::Line(line) => {
-                programs::shell_argv(line, &mut caller::surroundings(), brief.options.cwd.as_path())
+                programs::shell_argv(line, &mut caller::environment(), brief.options.cwd.as_path())
             }
             Job::Program(argv) => argv.clone(),
             Job::Prompt(_) | Job::Watch(_) => return Err(Error::failed("Slurm runs only commands")),
@@ -322,7 +321,7 @@ impl Follower<'_> {
     /// the report is left with the outcome.
     fn secure(&mut self, outcome: &Outcome) {
         let brief = &self.away.drive.brief;
-        let path = brief.paths.state.join(log_reader::path(brief.task.0));
+        let path = brief.paths.state.join(log::path(brief.task.0));
         let log = LogReader::open(&path, Layout::new(brief.task.0, brief.options.log_max)).ok().flatten();
         let is_written = || log.as_ref().and_then(|log| log.end().ok()) >= Some(self.away.log_end());
         // The keeper is a pipe's length behind, and tells nobody but the daemon.

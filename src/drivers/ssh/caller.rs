@@ -15,12 +15,12 @@ use super::Handle;
 use super::protocol::{Call, PROTOCOL, Reply, Route, parse_answer};
 use crate::backend::Failure;
 use crate::backend::manager::{Manager, Scope, service};
-use crate::client::caller::surroundings;
+use crate::client::caller::environment;
 use crate::config::paths::{self, Paths};
 use crate::drivers::Brief;
 use crate::drivers::away::{Away, Woken};
 use crate::error::{Context, Result};
-use crate::keeper::orders::to_line;
+use crate::protocol::to_line;
 
 const FOLDER: &str = "relays";
 /// A relay may end, of idleness, just as it is called. One that ends this often does not work.
@@ -55,7 +55,7 @@ impl Caller {
         let host = brief.options.host.clone().unwrap_or_default();
         let socket =
             Path::new(FOLDER).join(format!("{PROTOCOL}-{:016x}", XxHash3_64::oneshot(host.as_bytes())));
-        Ok(Self { route: Route { host, env: surroundings().env, is_urgent: true }, socket })
+        Ok(Self { route: Route { host, env: environment().env, is_urgent: true }, socket })
     }
 
     pub fn host(&self) -> &str {

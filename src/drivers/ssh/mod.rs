@@ -21,21 +21,20 @@ use serde::{Deserialize, Serialize};
 
 use super::Drive;
 use super::away::{Away, SLOW, stopped};
-use crate::client::wire::{Request, Submission};
 use crate::client::{Client, fresh_key};
 use crate::error::{Error, Result};
-use crate::keeper::crash;
-use crate::keeper::orders::DEFAULT_GRACE;
 use crate::model::TaskId;
-use crate::model::spec::{Job, Options, Target};
+use crate::model::spec::{DEFAULT_GRACE, Job, Options, Submission, Target};
 use crate::model::task::{Outcome, Phase, Reason};
 use crate::programs;
+use crate::protocol::requests::Grace;
+use crate::sys::crash;
 use caller::{Caller, Setback};
 use protocol::{Call, Reply, Sent};
 
 const RETRY: Duration = Duration::from_secs(1);
 
-pub fn check(job: &Job, Submission { options, surroundings, .. }: &Submission) -> Result<()> {
+pub fn check(job: &Job, Submission { options, environment, .. }: &Submission) -> Result<()> {
     let host = options.host.as_deref().unwrap_or_default();
     let is_name = |c: char| c.is_alphanumeric() || "@._-+:/[]%".contains(c);
     if host.is_empty() || host.starts_with('-') || !host.chars().all(is_name) {
@@ -46,7 +45,7 @@ pub fn check(job: &Job, Submission { options, surroundings, .. }: &Submission) -
     if matches!(job, Job::Watch(Target::File { .. } | Target::Process { .. })) {
         return Err(Error::usage("a file or a process is watched on its own machine; leave out --on"));
     }
-    let mut here = surroundings.clone();
+    let mut here = environment.clone();
     here.take(&options.env_names);
     match programs::find("ssh".as_ref(), &here, Path::new("/")) {
         Some(_) => Ok(()),
@@ -185,7 +184,7 @@ impl Follower<'_> {
 
     fn grace(&self) -> Duration {
         let brief = &self.away.drive.brief;
-        let asked = Client::new(brief.paths.clone(), Default::default()).call(&Request::Grace(brief.task));
+        let asked = Client::new(brief.paths.clone(), Default::default()).call(Grace(brief.task));
         asked.ok().flatten().or(brief.stop).unwrap_or(DEFAULT_GRACE)
     }
 }

@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::client::wire::LARGEST_REQUEST;
-use crate::keeper::bytes::Bytes;
-use crate::keeper::claim::Usage;
-use crate::keeper::orders::to_line;
 use crate::model::TaskId;
+use crate::model::bytes::Bytes;
+use crate::model::claim::Usage;
 use crate::model::report::Answer;
 use crate::model::spec::{Job, Options};
 use crate::model::task::Outcome;
+use crate::protocol::to_line;
+use crate::protocol::wire::LARGEST_REQUEST;
 
 /// Raise it when either side would misread, or silently ignore, what the other sends.
 pub const PROTOCOL: u32 = 1;

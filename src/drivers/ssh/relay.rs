@@ -17,8 +17,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::link::Link;
 use super::protocol::{Call, Reply, Route, answer};
 use crate::error::{Context, Result};
-use crate::keeper::bytes::Bytes;
-use crate::keeper::orders::to_line;
+use crate::model::bytes::Bytes;
+use crate::protocol::to_line;
 
 /// How long it waits for another task, which then needs no new connection.
 const LINGER: Duration = Duration::from_secs(30);

@@ -8,15 +8,15 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::protocol::{Call, HEADER, News, Reply, Sent, answer, banner, frame, parse_header};
-use crate::client::wire::{DaemonStatus, Ends, Request, Selection, Submission};
 use crate::client::{Canceller, Client, caller};
 use crate::config::paths::{Paths, host_name};
 use crate::error::{Context, Error, Result};
-use crate::keeper::claim::Usage;
-use crate::keeper::orders::Surroundings;
-use crate::model::spec::{Job, Keep, Options, Posting};
+use crate::model::claim::Usage;
+use crate::model::environment::Environment;
+use crate::model::spec::{Job, Keep, Options, Posting, Submission};
 use crate::model::view::TaskView;
 use crate::model::{Inbox, TaskId, TaskRef};
+use crate::protocol::requests::{Find, GetDaemonStatus, Revision, Selection, Show, Status, Stop};
 
 /// The most output in one answer, so that one chatty task cannot hold up the others.
 const PIECE: u64 = 256 << 10;
@@ -26,7 +26,7 @@ const KEEP: Duration = Duration::from_secs(30 * 86_400);
 const QUEUE_LOOK: Duration = Duration::from_millis(500);
 
 pub fn serve() -> Result<()> {
-    let (paths, surroundings) = (Paths::from_env()?, Arc::new(caller::surroundings()));
+    let (paths, environment) = (Paths::from_env()?, Arc::new(caller::environment()));
     let calls = Arc::new(Mutex::new(HashMap::<u64, Canceller>::new()));
     let mut input = io::stdin().lock();
     send(banner().as_bytes())?;
@@ -38,9 +38,9 @@ pub fn serve() -> Result<()> {
         }
         let client = Client::new(paths.clone(), Inbox::default());
         open.insert(number, client.canceller());
-        let (calls, surroundings) = (calls.clone(), surroundings.clone());
+        let (calls, environment) = (calls.clone(), environment.clone());
         let work = move || {
-            let (mut host, mut output) = (Host { client, surroundings: &surroundings }, Vec::new());
+            let (mut host, mut output) = (Host { client, environment: &environment }, Vec::new());
             let reply = host.answer(&body, &mut output).unwrap_or_else(|error| Reply::Trouble(error.message));
             calls.lock().expect("nothing panics under this lock").remove(&number);
             send(&frame(number, &answer(&reply, &output)))
@@ -70,7 +70,7 @@ fn send(bytes: &[u8]) -> io::Result<()> {
 
 struct Host<'a> {
     client: Client,
-    surroundings: &'a Surroundings,
+    environment: &'a Environment,
 }
 
 impl Sent {
@@ -97,15 +97,15 @@ impl Host<'_> {
             serde_json::from_slice(call).map_err(|_| Error::failed("cannot read the call; upgrade bgctl"))?;
         match call {
             Call::Hello => {
-                self.client.call::<DaemonStatus>(&Request::DaemonStatus)?;
+                self.client.call(GetDaemonStatus)?;
                 Ok(Reply::Hello { machine: host_name() })
             }
             Call::Ping => Ok(Reply::Hello { machine: host_name() }),
             Call::Find { sent } => self.find(&sent),
             Call::Start { sent, job, options, env } => {
-                let mut surroundings = self.surroundings.clone();
-                surroundings.env.extend(env);
-                self.start(&sent, job, *options, surroundings)
+                let mut environment = self.environment.clone();
+                environment.env.extend(env);
+                self.start(&sent, job, *options, environment)
             }
             Call::Follow { sent, task, offset, waiting_for } => {
                 self.follow(&sent, task, offset, waiting_for, output)
@@ -115,7 +115,7 @@ impl Host<'_> {
                     return Ok(Reply::Gone);
                 }
                 let tasks = Selection::of(vec![TaskRef::Id(task)]);
-                let ends: Ends = self.client.call(&Request::Stop { tasks, grace, shows_ends: false })?;
+                let ends = self.client.call(Stop { tasks, grace, shows_ends: false })?;
                 ends.notice.map_or(Ok(Reply::Stopped), |notice| Err(Error::failed(notice)))
             }
         }
@@ -123,20 +123,14 @@ impl Host<'_> {
 
     fn find(&mut self, sent: &Sent) -> Result<Reply> {
         let selection = Selection { inbox: Some(sent.inbox()), ..Selection::default() };
-        match self.client.call::<Vec<TaskId>>(&Request::Find(selection))?.first() {
+        match self.client.call(Find(selection))?.first() {
             Some(&task) => self.started(sent, task, None),
             None => sent.check_machine().map(|()| Reply::Gone),
         }
     }
 
     /// The key covers a repeat that overtakes the first, and the inbox one that comes days later.
-    fn start(
-        &mut self,
-        sent: &Sent,
-        job: Job,
-        options: Options,
-        surroundings: Surroundings,
-    ) -> Result<Reply> {
+    fn start(&mut self, sent: &Sent, job: Job, options: Options, environment: Environment) -> Result<Reply> {
         if let found @ Reply::Started { .. } = self.find(sent)? {
             return Ok(found);
         }
@@ -155,7 +149,7 @@ impl Host<'_> {
             keep: Some(Keep::For(KEEP)),
             ..options
         };
-        match self.client.submit_once(Submission { jobs: vec![job], options, surroundings }, sent.key.clone())
+        match self.client.submit_once(Submission { jobs: vec![job], options, environment }, sent.key.clone())
         {
             Ok(made) => {
                 let task = *made.ids.first().ok_or("it made no task").context("the daemon failed")?;
@@ -176,9 +170,9 @@ impl Host<'_> {
 
     /// `None` if it has been cleared, or its id is another task's.
     fn look(&mut self, sent: &Sent, task: TaskId) -> Result<Option<TaskView>> {
-        let view = match self.client.call::<TaskView>(&Request::Status(TaskRef::Id(task))) {
+        let view = match self.client.call(Status(TaskRef::Id(task))) {
             Ok(view) => Some(view),
-            Err(_) => self.client.call::<Vec<TaskView>>(&Request::Show(vec![task]))?.pop(),
+            Err(_) => self.client.call(Show(vec![task]))?.pop(),
         };
         match view.filter(|view| view.inbox == sent.inbox()) {
             None => sent.check_machine().map(|()| None),
@@ -205,7 +199,7 @@ impl Host<'_> {
             let deadline = view.waiting_for.is_some().then(|| Instant::now() + QUEUE_LOOK);
             // A task that runs tells of its output, but one that waits does not tell of its start.
             if self.client.await_output(&view, offset, deadline)?.is_none() {
-                revision = Some(self.client.call(&Request::Revision { seen: revision })?);
+                revision = Some(self.client.call(Revision { seen: revision })?);
             }
         }
     }

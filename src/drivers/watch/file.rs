@@ -15,7 +15,7 @@ use rustix::fs::{SeekFrom, seek};
 use rustix::io::{Errno, retry_on_intr};
 
 use crate::error::{Context, Result};
-use crate::files;
+use crate::sys::files;
 
 /// A file that no longer has these bytes before the place reached has been written anew.
 const REMEMBERED: usize = 256;

@@ -11,9 +11,9 @@ use rustix::io::retry_on_intr;
 
 use super::Drive;
 use crate::error::{Context, Result};
-use crate::keeper::processes::{Identity, boot_id};
 use crate::model::spec::Target;
 use crate::model::task::{Outcome, Phase, Reason};
+use crate::sys::process::{Identity, boot_id};
 
 pub fn drive(target: &Target, drive: &mut Drive) -> Result<Outcome> {
     match target {

@@ -10,8 +10,8 @@ use rustix::fs::statfs;
 use super::journal;
 use crate::backend::manager::Scope;
 use crate::error::{Context, Error, Result};
-use crate::keeper::processes::{Identity, boot_id};
 use crate::model::spec::Target;
+use crate::sys::process::{Identity, boot_id};
 
 /// proc, sysfs and cgroup2.
 const KERNEL_FILE_SYSTEMS: [u32; 3] = [0x9fa0, 0x6265_6572, 0x6367_7270];

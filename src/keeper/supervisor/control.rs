@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::Supervisor;
-use crate::keeper::claim::Cause;
-use crate::keeper::orders::DEFAULT_GRACE;
-use crate::keeper::processes::{Process, Table};
+use crate::model::claim::Cause;
+use crate::model::spec::DEFAULT_GRACE;
+use crate::sys::process::{Process, Table};
 
 /// Most tasks are one process group and end at once, which spares a search of every process.
 const GROUP_HEAD_START: Duration = Duration::from_millis(20);

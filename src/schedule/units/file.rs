@@ -46,7 +46,7 @@ impl UnitFile {
     fn replace(&self, text: &str) -> io::Result<()> {
         make_folder(&self.folder)?;
         // systemd warns of a unit that others cannot read.
-        crate::files::replace(&self.path(), text.as_bytes(), 0o644)
+        crate::sys::files::replace(&self.path(), text.as_bytes(), 0o644)
     }
 
     fn enable(&self) -> io::Result<()> {

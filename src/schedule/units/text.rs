@@ -6,7 +6,7 @@ use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
 
 use crate::config::paths;
 use crate::error::{Error, Result};
-use crate::schedule::timing::Timing;
+use crate::model::schedule::timing::Timing;
 
 const HEADING: &str = "# Written by bgctl, which also removes it.\n";
 

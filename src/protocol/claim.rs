@@ -8,13 +8,12 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::processes::Identity;
+use crate::model::claim::{Claim, Record};
 
 pub const FOLDER: &str = "run";
 pub const VERSION: u32 = 1;
@@ -22,63 +21,6 @@ pub const VERSION: u32 = 1;
 pub const PREFIX: &str = "keeper-";
 pub const SIZE: u64 = 2 * HALF as u64;
 const HALF: usize = 2048;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Claim {
-    pub version: u32,
-    pub task: u64,
-    pub attempt: u32,
-    /// The task's slot in its group, in case the daemon dies before it has committed that.
-    pub slot: Option<u32>,
-    pub boot: String,
-    pub keeper_pid: i32,
-    pub started_at: SystemTime,
-    /// Where this attempt's output starts.
-    pub log_start: u64,
-    /// The inode of the output pipe, by which the task's processes are known without the keeper.
-    pub pipe: Option<u64>,
-    pub command: Option<Identity>,
-    pub paused: bool,
-    /// Processes that the keeper was told to end, and may not signal.
-    pub survivors: Vec<i32>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
-    pub task: u64,
-    pub attempt: u32,
-    pub ended_at: SystemTime,
-    pub exit: Exit,
-    pub cause: Option<Cause>,
-    pub usage: Usage,
-    pub log_end: u64,
-    /// Bytes of output that the log does not hold.
-    pub dropped: u64,
-    /// Other processes outlived the command.
-    pub has_leftovers: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Exit {
-    Code(i32),
-    Signal(i32),
-    NotStarted(String),
-}
-
-/// Why the command ended, where that was not its own doing.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Cause {
-    Stop,
-    Timeout,
-    External,
-    OutOfMemory,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Usage {
-    pub cpu_micros: u64,
-    pub memory_peak: u64,
-}
 
 fn path(name: &str) -> PathBuf {
     Path::new(FOLDER).join(name)

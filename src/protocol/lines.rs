@@ -2,8 +2,8 @@
 
 use std::io;
 
-use crate::keeper::log_reader::LogReader;
 use crate::model::text;
+use crate::protocol::log::LogReader;
 
 /// The most that is searched at once, and so the longest line that is matched as one.
 const SLICE: usize = 1 << 20;

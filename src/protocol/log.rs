@@ -20,7 +20,7 @@ pub fn path(task: u64) -> PathBuf {
 #[derive(Clone, Copy)]
 pub struct Layout {
     task: u64,
-    pub(super) head: u64,
+    pub head: u64,
 }
 
 impl Layout {
@@ -32,11 +32,11 @@ impl Layout {
         format!("\n[bgctl dropped the middle of task {}'s output: {dropped:>20} bytes]\n", self.task)
     }
 
-    pub(super) fn tail_position(self) -> u64 {
+    pub fn tail_position(self) -> u64 {
         self.head + self.marker(0).len() as u64
     }
 
-    pub(super) fn dropped(self, file: &File) -> io::Result<Option<u64>> {
+    pub fn dropped(self, file: &File) -> io::Result<Option<u64>> {
         let mut found = vec![0; self.marker(0).len()];
         if file.read_at(&mut found, self.head)? < found.len() {
             return Ok(None);
@@ -47,7 +47,7 @@ impl Layout {
     }
 
     /// The offset in the output of a position in the file's tail.
-    pub(super) fn offset(self, position: u64, dropped: Option<u64>) -> u64 {
+    pub fn offset(self, position: u64, dropped: Option<u64>) -> u64 {
         dropped
             .map_or(position, |dropped| position.saturating_sub(self.tail_position()) + self.head + dropped)
     }

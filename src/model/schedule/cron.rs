@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::calendar::list;
+use super::field::list;
 use crate::model::text;
 
 const MONTHS: [&str; 12] = [

@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::{io, mem, ptr};
 
-use super::claim::Usage;
+use crate::model::claim::Usage;
 
 const CHILD_STACK: usize = 64 << 10;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::calendar::list;
+use super::field::list;
 
 const DAY: i64 = 86_400;
 

@@ -1,9 +1,9 @@
 //! The HUD's entries.
 
+use super::{Store, json, number, to_json};
 use crate::error::Result;
 use crate::model::notice::HudEntry;
 use crate::model::notice::message::Message;
-use crate::store::{Store, json, number, to_json};
 
 const ENTRIES_KEPT: u64 = 100_000;
 const PAGE: u32 = 100;

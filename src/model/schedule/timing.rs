@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::cron;
 use super::interval::Interval;
-use super::{calendar, cron};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,15 +33,6 @@ impl Timing {
         })
     }
 
-    /// A zone in the expression itself wins.
-    pub fn calendar(expression: &str, zone: Option<&str>) -> Result<Self> {
-        let has_zone =
-            expression.split_whitespace().last().is_some_and(|word| jiff::tz::db().get(word).is_ok());
-        let expression = in_zone(expression, zone.filter(|_| !has_zone));
-        let normal = calendar::normalize(&expression)?;
-        Ok(Self::At { description: format!("calendar {expression}"), expressions: vec![normal] })
-    }
-
     pub fn describe(&self) -> String {
         match self {
             Self::Every(interval) => {
@@ -65,17 +56,6 @@ impl Timing {
         }
     }
 
-    /// It may run systemd-analyze, so it is not for the daemon.
-    pub fn times_after(&self, after: Timestamp, count: usize) -> Result<Vec<Timestamp>> {
-        match self {
-            Self::Every(interval) => {
-                let next = |&time: &Timestamp| interval.next_after(time);
-                Ok(std::iter::successors(next(&after), next).take(count).collect())
-            }
-            Self::At { expressions, .. } => calendar::times_after(expressions, after, count),
-        }
-    }
-
     /// Whether a tick of the timer means a run, when those due up to `served_until` have been made.
     pub fn is_due(&self, served_until: Timestamp, now: Timestamp) -> bool {
         match self {
@@ -89,7 +69,7 @@ impl Timing {
     }
 }
 
-fn in_zone(expression: &str, zone: Option<&str>) -> String {
+pub fn in_zone(expression: &str, zone: Option<&str>) -> String {
     expression.split_whitespace().chain(zone).collect::<Vec<_>>().join(" ")
 }
 

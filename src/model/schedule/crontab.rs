@@ -1,6 +1,6 @@
 //! Reading a user's crontab as cron does.
 
-use crate::keeper::bytes::Bytes;
+use crate::model::bytes::Bytes;
 
 /// An error quotes nothing, since a line may hold a token.
 type Parsed<T> = Result<T, &'static str>;

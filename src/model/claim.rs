@@ -1,0 +1,64 @@
+//! What a keeper writes down about a run: its claim at the start, and its record at the end.
+
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::sys::process::Identity;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub version: u32,
+    pub task: u64,
+    pub attempt: u32,
+    /// The task's slot in its group, in case the daemon dies before it has committed that.
+    pub slot: Option<u32>,
+    pub boot: String,
+    pub keeper_pid: i32,
+    pub started_at: SystemTime,
+    /// Where this attempt's output starts.
+    pub log_start: u64,
+    /// The inode of the output pipe, by which the task's processes are known without the keeper.
+    pub pipe: Option<u64>,
+    pub command: Option<Identity>,
+    pub paused: bool,
+    /// Processes that the keeper was told to end, and may not signal.
+    pub survivors: Vec<i32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub task: u64,
+    pub attempt: u32,
+    pub ended_at: SystemTime,
+    pub exit: Exit,
+    pub cause: Option<Cause>,
+    pub usage: Usage,
+    pub log_end: u64,
+    /// Bytes of output that the log does not hold.
+    pub dropped: u64,
+    /// Other processes outlived the command.
+    pub has_leftovers: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    NotStarted(String),
+}
+
+/// Why the command ended, where that was not its own doing.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Cause {
+    Stop,
+    Timeout,
+    External,
+    OutOfMemory,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub cpu_micros: u64,
+    pub memory_peak: u64,
+}

@@ -1,0 +1,323 @@
+//! What clients ask of the daemon. [`super::wire`] pairs each request with its reply.
+//! Clients outlive upgrades, so a new field needs a default.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::bytes::Bytes;
+use crate::model::environment::Environment;
+use crate::model::queue::GroupRules;
+use crate::model::schedule::Overlap;
+use crate::model::schedule::timing::Timing;
+use crate::model::spec::{Backend, Submission};
+use crate::model::task::Phase;
+use crate::model::view::TaskView;
+use crate::model::wake::WakeId;
+use crate::model::{Inbox, TaskId, TaskRef};
+use crate::sys::process::Identity;
+
+pub const LARGEST_BATCH: usize = 250_000;
+/// The most tasks, wakes or events in one reply.
+pub const PAGE: usize = 500;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Submit(pub Box<Submission>);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rerun(pub Selection);
+
+/// What runs, the head of the queue, and the latest ends.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetOverview;
+
+/// The same, as rows that fit a screen.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetListing;
+
+/// Oldest first.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Find(pub Selection);
+
+/// Newest first.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Newest {
+    pub tasks: Selection,
+    pub most: usize,
+}
+
+/// At most a [`PAGE`]. Those that were cleared meanwhile are left out.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Show(pub Vec<TaskId>);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status(pub TaskRef);
+
+/// Answered once the output is longer than `beyond`, or can grow no more.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AwaitOutput {
+    pub task: TaskId,
+    pub beyond: u64,
+}
+
+/// Answered once all have ended, or any.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Wait {
+    pub tasks: Selection,
+    pub any: bool,
+    pub shows_ends: bool,
+}
+
+/// Answered once the group's count of unfinished tasks is not `unfinished`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AwaitGroup {
+    pub group: String,
+    pub unfinished: Option<usize>,
+}
+
+/// Answered once all their processes are gone.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Stop {
+    pub tasks: Selection,
+    pub grace: Duration,
+    pub shows_ends: bool,
+}
+
+/// Answered once it has taken effect.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Pause {
+    pub tasks: Vec<TaskRef>,
+    pub paused: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Set {
+    pub task: TaskRef,
+    pub setting: Setting,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SendInput {
+    pub task: TaskRef,
+    pub bytes: Bytes,
+    pub close: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Resize {
+    pub task: TaskId,
+    pub rows: u16,
+    pub columns: u16,
+}
+
+/// Answered with how many were dropped.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Clear(pub Selection);
+
+/// Oldest first. The connection holds them until it acknowledges or releases them, or closes.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TakeWakes {
+    pub inbox: Inbox,
+    pub wait: bool,
+    pub most: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Ack(pub Vec<WakeId>);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Release(pub Vec<WakeId>);
+
+/// A page of those after `since`, or the newest.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Events {
+    pub since: Option<u64>,
+    pub wait: bool,
+}
+
+/// Answered with a number that changes with any task, group, schedule or HUD entry, once it is not `seen`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Revision {
+    pub seen: Option<u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListGroups;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ChangeGroup {
+    pub name: String,
+    pub change: RuleChange,
+}
+
+/// A driver has rewritten its report.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reported(pub TaskId);
+
+/// The grace of a stop that is under way. A driver's signal cannot carry it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Grace(pub TaskId);
+
+/// Answered once no work remains, or at once if another client already waits for that.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Anchor;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Doctor;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetDaemonStatus;
+
+/// Answered with how many tasks it leaves queued. The connection closes when the daemon has gone.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StopDaemon;
+
+/// Oldest first: a page of those after `since`, or the newest 100. With `wait`, once there is one.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Hud {
+    pub since: Option<u64>,
+    pub entry_type: Option<String>,
+    pub wait: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListChannels;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TestChannel {
+    pub channel: String,
+    #[serde(rename = "surroundings")]
+    pub environment: Environment,
+}
+
+/// By name.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListSchedules;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ShowSchedule(pub String);
+
+/// The submission has one job. The reply may have a notice for the user.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AddSchedule {
+    pub name: String,
+    pub timing: Timing,
+    pub overlap: Overlap,
+    pub submission: Box<Submission>,
+    pub replaces: bool,
+}
+
+/// Answered without an id if the run was skipped.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FireSchedule(pub String);
+
+/// The schedule's timer has elapsed.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tick(pub String);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PauseSchedule {
+    pub name: String,
+    pub paused: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RemoveSchedule(pub String);
+
+/// The inbox of the conversation that this process has open.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CurrentConversation {
+    pub agent: String,
+    pub host: Identity,
+}
+
+/// Answered with wakes, held; or with none once the conversation has ended, or has a later listener.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Listen {
+    pub conversation: Inbox,
+    pub inbox: Inbox,
+    pub most: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct EndConversation(pub Inbox);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Submitted {
+    pub ids: Vec<TaskId>,
+    /// For the user, on stderr.
+    pub notice: Option<String>,
+    /// The user manager ends at logout unless a process stays in this login.
+    pub wants_anchor: bool,
+}
+
+// Changes to a task's place in the queue.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[group(required = true)]
+pub struct Setting {
+    /// Higher goes first
+    #[arg(long, short, value_name = "N", allow_negative_numbers = true)]
+    pub priority: Option<i32>,
+    /// Give it a priority above all that wait in its group
+    #[arg(long, conflicts_with = "priority")]
+    pub first: bool,
+    /// Move it to this group; in "default" it starts at once
+    #[arg(long, short)]
+    pub group: Option<String>,
+}
+
+/// The tasks that meet every condition given.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Selection {
+    pub tasks: Vec<TaskRef>,
+    pub states: Vec<Phase>,
+    pub group: Option<String>,
+    pub inbox: Option<Inbox>,
+    pub schedule: Option<String>,
+}
+
+impl Selection {
+    pub fn of(tasks: Vec<TaskRef>) -> Self {
+        Self { tasks, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Ends {
+    /// At most a [`PAGE`], with the one that decides the exit status first.
+    pub tasks: Vec<TaskView>,
+    /// With `shows_ends`: their exit wakes in the caller's inbox, now held. Acknowledge them once shown.
+    pub wakes: Vec<WakeId>,
+    pub notice: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Growth {
+    pub has_ended: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum RuleChange {
+    Slots(Option<u32>),
+    Paused(bool),
+    Remove,
+}
+
+impl RuleChange {
+    pub fn applied_to(&self, rules: GroupRules) -> Option<GroupRules> {
+        match *self {
+            Self::Slots(slots) => Some(GroupRules { slots, ..rules }),
+            Self::Paused(paused) => Some(GroupRules { paused, ..rules }),
+            Self::Remove => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DaemonStatus {
+    pub pid: u32,
+    pub version: String,
+    pub backend: Backend,
+    pub state: String,
+}

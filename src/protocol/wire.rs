@@ -1,0 +1,157 @@
+//! How requests travel: an [`Envelope`] on one JSON line, answered by a line with a `Result`.
+
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::requests::*;
+use crate::model::conversation::{Join, Joined};
+use crate::model::listing::Row;
+use crate::model::notice::{ChannelView, HudEntry, Trial};
+use crate::model::schedule::ScheduleView;
+use crate::model::schedule::timing::Timing;
+use crate::model::view::{Check, GroupView, Overview, TaskView};
+use crate::model::wake::{EventEntry, Wake};
+use crate::model::{Inbox, TaskId};
+
+pub const LARGEST_REQUEST: usize = 64 << 20;
+
+/// Client and daemon both take the reply's type from here, so they cannot disagree.
+pub trait Request {
+    type Reply: Serialize + DeserializeOwned;
+
+    fn into_call(self) -> Call;
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Envelope<R = Call> {
+    /// The client's. An older daemon gives way to it.
+    pub version: String,
+    /// The same for each repeat of one request, so that it takes effect once.
+    pub key: String,
+    /// The caller's own, which is searched first for names.
+    pub inbox: Inbox,
+    /// How long the daemon may take before it answers [`crate::error::Kind::Timeout`].
+    pub patience: Option<Duration>,
+    /// How often it has been sent before.
+    #[serde(default)]
+    pub repeats: u32,
+    pub request: R,
+}
+
+/// Declares an enum of requests. Each row is `NAME_ON_THE_WIRE: REQUEST => REPLY`.
+macro_rules! requests {
+    (
+        enum $family:ident, sent as $wrap:expr;
+        with fields { $($name:ident: $request:ty => $reply:ty,)* }
+        without { $($bare_name:ident: $bare:ty => $bare_reply:ty,)* }
+        families { $($family_name:ident: $inner:ty,)* }
+    ) => {
+        #[derive(Debug, Serialize, Deserialize)]
+        pub enum $family {
+            $($name($request),)*
+            $($bare_name,)*
+            $($family_name($inner),)*
+        }
+
+        $(impl Request for $request {
+            type Reply = $reply;
+
+            fn into_call(self) -> Call {
+                $wrap($family::$name(self))
+            }
+        })*
+
+        $(impl Request for $bare {
+            type Reply = $bare_reply;
+
+            fn into_call(self) -> Call {
+                $wrap($family::$bare_name)
+            }
+        })*
+    };
+}
+
+requests! {
+    enum Call, sent as std::convert::identity;
+    with fields {
+        Submit: Submit => Submitted,
+        Rerun: Rerun => Submitted,
+        Find: Find => Vec<TaskId>,
+        Newest: Newest => Vec<TaskId>,
+        Show: Show => Vec<TaskView>,
+        Status: Status => TaskView,
+        Output: AwaitOutput => Growth,
+        Wait: Wait => Ends,
+        GroupChange: AwaitGroup => GroupView,
+        Stop: Stop => Ends,
+        Pause: Pause => (),
+        Set: Set => (),
+        Send: SendInput => (),
+        Resize: Resize => (),
+        Clear: Clear => u64,
+        TakeWakes: TakeWakes => Vec<Wake>,
+        Ack: Ack => (),
+        Release: Release => (),
+        Events: Events => Vec<EventEntry>,
+        Revision: Revision => u64,
+        Group: ChangeGroup => (),
+        Reported: Reported => (),
+        Grace: Grace => Option<Duration>,
+    }
+    without {
+        Overview: GetOverview => Overview,
+        Listing: GetListing => Overview<Row>,
+        Groups: ListGroups => Vec<GroupView>,
+        Anchor: Anchor => (),
+        Doctor: Doctor => Vec<Check>,
+        DaemonStatus: GetDaemonStatus => DaemonStatus,
+        DaemonStop: StopDaemon => usize,
+    }
+    families {
+        Notify: NotifyCall,
+        Schedule: ScheduleCall,
+        Conversation: ConversationCall,
+    }
+}
+
+requests! {
+    enum NotifyCall, sent as Call::Notify;
+    with fields {
+        Hud: Hud => Vec<HudEntry>,
+        Test: TestChannel => Vec<Trial>,
+    }
+    without {
+        Channels: ListChannels => Vec<ChannelView>,
+    }
+    families {}
+}
+
+requests! {
+    enum ScheduleCall, sent as Call::Schedule;
+    with fields {
+        Show: ShowSchedule => (ScheduleView, Timing),
+        Add: AddSchedule => (ScheduleView, Option<String>),
+        Fire: FireSchedule => Submitted,
+        Tick: Tick => (),
+        Pause: PauseSchedule => (),
+        Remove: RemoveSchedule => (),
+    }
+    without {
+        List: ListSchedules => Vec<ScheduleView>,
+    }
+    families {}
+}
+
+requests! {
+    enum ConversationCall, sent as Call::Conversation;
+    with fields {
+        Join: Join => Joined,
+        Current: CurrentConversation => Option<Inbox>,
+        Listen: Listen => Vec<Wake>,
+        End: EndConversation => (),
+    }
+    without {}
+    families {}
+}
