@@ -10,7 +10,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use crate::error::{Error, Result};
-use crate::model::spec::{Backend, Limits};
+use crate::model::location::Backend;
+use crate::model::spec::Limits;
 use manager::Manager;
 
 /// What a keeper must be started with.

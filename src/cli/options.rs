@@ -12,8 +12,9 @@ use crate::client::{Client, caller};
 use crate::error::{Error, Result};
 use crate::model::amounts::{parse_duration, parse_size, parse_time};
 use crate::model::bytes::Bytes;
+use crate::model::location::{Backend, Location};
 use crate::model::spec::{
-    Backend, Dependency, Job, Keep, Limits, Mode, Options, OutputRule, PostOn, Posting, Stdin, Submission,
+    Dependency, Job, Keep, Limits, Mode, Options, OutputRule, PostOn, Posting, Stdin, Submission,
 };
 use crate::model::{Inbox, TaskRef, label};
 use crate::protocol::requests::Submitted;
@@ -214,13 +215,12 @@ impl TaskOptions {
             },
             journal: self.journal,
             log_max: self.log_max,
-            backend: self.backend.unwrap_or(if self.slurm.is_empty() {
-                Backend::Auto
-            } else {
-                Backend::Slurm
-            }),
-            slurm_args: self.slurm,
-            host: self.on,
+            location: Location::new(
+                self.backend.unwrap_or(if self.slurm.is_empty() { Backend::Auto } else { Backend::Slurm }),
+                self.slurm,
+                self.on,
+            ),
+            batch: None,
             schedule: None,
         };
         Ok(Submission { jobs, options, environment })

@@ -7,7 +7,8 @@ use super::output;
 use crate::drivers::watch::target;
 use crate::error::{Error, Result};
 use crate::model::label;
-use crate::model::spec::{Backend, Job};
+use crate::model::location::Backend;
+use crate::model::spec::Job;
 
 #[derive(clap::Args)]
 #[command(

@@ -7,8 +7,9 @@ use crate::drivers::Brief;
 use crate::error::Result;
 use crate::model::TaskId;
 use crate::model::bytes::Bytes;
+use crate::model::location::Backend;
 use crate::model::machine::Event;
-use crate::model::spec::{Backend, DEFAULT_GRACE, Job, Limits, Stdin};
+use crate::model::spec::{DEFAULT_GRACE, Job, Limits, Stdin};
 use crate::model::task::{Place, Task};
 use crate::programs;
 use crate::protocol::keeper::{Assignment, Order};
@@ -61,12 +62,12 @@ impl Core {
 
     fn shape_of(&self, task: &Task) -> Shape {
         let options = &task.options;
-        let in_unit = match options.backend {
-            Backend::Systemd if !options.is_away() => true,
+        let in_unit = match options.location.backend() {
+            Backend::Systemd if options.location.is_here() => true,
             Backend::Process => false,
             Backend::Auto | Backend::Systemd | Backend::Slurm => self.backends.manager.is_ok(),
         };
-        if options.is_away() || !in_unit {
+        if !options.location.is_here() || !in_unit {
             return Shape::plain(in_unit);
         }
         Shape { in_unit, gentle: options.gentle, limits: options.limits }
@@ -101,7 +102,7 @@ impl Core {
     fn assignment(&mut self, task: &Task, run: u32) -> Result<Assignment> {
         let (options, place) = (&task.options, task.life.place());
         let mut environment = self.store.environment(task.id)?;
-        let travelling = environment.take(options.host.as_ref().map_or(&[], |_| &options.env_names));
+        let travelling = environment.take(options.location.host().map_or(&[], |_| &options.env_names));
         environment.set("BGCTL_TASK_ID", task.id.to_string());
         if let Some(slot) = place.and_then(|place| place.slots.first()) {
             environment.set("BGCTL_SLOT", slot.to_string());
@@ -114,8 +115,8 @@ impl Core {
             environment.set("PYTHONUNBUFFERED", "1");
         }
         let (argv, stdin) = match &task.job {
-            Job::Program(argv) if !options.is_away() => (argv.clone(), options.stdin.clone()),
-            Job::Line(line) if !options.is_away() => {
+            Job::Program(argv) if options.location.is_here() => (argv.clone(), options.stdin.clone()),
+            Job::Line(line) if options.location.is_here() => {
                 (programs::shell_argv(line, &environment, options.cwd.as_path()), options.stdin.clone())
             }
             _ => {
@@ -135,16 +136,16 @@ impl Core {
             task: task.id.0,
             attempt: run,
             argv,
-            cwd: if options.is_away() { "/".into() } else { options.cwd.clone() },
+            cwd: if !options.location.is_here() { "/".into() } else { options.cwd.clone() },
             environment,
             stdin,
             timeout: options
                 .timeout
-                .filter(|_| !options.is_away())
+                .filter(|_| options.location.is_here())
                 .map(|timeout| timeout.saturating_sub(used)),
-            gentle: options.gentle && !options.is_away(),
+            gentle: options.gentle && options.location.is_here(),
             log_max: options.log_max,
-            limits: if options.is_away() { Limits::default() } else { options.limits },
+            limits: if !options.location.is_here() { Limits::default() } else { options.limits },
             own_unit: place.is_some_and(|place| place.unit.is_some()),
             slot: place.and_then(|place| place.slots.first().copied()),
             may_be_brief: self.keepers.is_flooded && options.output.is_none(),
@@ -178,7 +179,7 @@ impl Core {
             keeper.order(&match task.life.stop {
                 _ if current.is_none() => continue,
                 _ if current != Some(duty.run) => Order::Stop { grace: DEFAULT_GRACE },
-                Some(_) if task.options.is_away() => Order::Cancel,
+                Some(_) if !task.options.location.is_here() => Order::Cancel,
                 Some(grace) => Order::Stop { grace },
                 None => Order::Pause(task.life.paused),
             });

@@ -4,11 +4,10 @@ use jiff::Timestamp;
 
 use super::connection::Caller;
 use super::{Core, Daemon, Topic, alarm};
-use crate::drivers::report_path;
 use crate::error::{Context, Error, Result};
 use crate::model::TaskId;
-use crate::protocol::log;
 use crate::protocol::requests::Selection;
+use crate::protocol::{log, report};
 
 /// Small enough to keep other commands quick, and to fit the write-ahead log on a full disk.
 const SLICE: usize = 100;
@@ -48,7 +47,7 @@ fn clearable(core: &Core, caller: &Caller, selection: &Selection) -> Result<Vec<
 /// Files go first: that makes room for the commit, and a crash leaves no log without its task.
 async fn remove(daemon: &Daemon, ids: &[TaskId]) -> Result<()> {
     for slice in ids.chunks(SLICE) {
-        let files: Vec<_> = slice.iter().flat_map(|&id| [log::path(id.0), report_path(id)]).collect();
+        let files: Vec<_> = slice.iter().flat_map(|&id| [log::path(id.0), report::path(id)]).collect();
         let unlinking =
             tokio::task::spawn_blocking(|| files.into_iter().for_each(|file| _ = std::fs::remove_file(file)));
         unlinking.await.context("cannot remove the logs")?;

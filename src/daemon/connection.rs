@@ -20,8 +20,7 @@ use crate::model::Inbox;
 use crate::protocol::keeper::GREETING;
 use crate::protocol::requests::*;
 use crate::protocol::to_line;
-use crate::protocol::wire::Call;
-use crate::protocol::wire::{Envelope, LARGEST_REQUEST};
+use crate::protocol::wire::{Call, Envelope, LARGEST_REQUEST};
 use crate::sys::crash;
 
 /// Another client may win the race to start the next daemon, but not for ever.

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::connection::Caller;
 use super::{Core, Daemon, Topic};
-use crate::drivers::read_report;
 use crate::error::{Error, Result};
 use crate::model::bytes::Bytes;
 use crate::model::machine::Event;
@@ -12,6 +11,7 @@ use crate::model::spec::Stdin;
 use crate::model::task::{Phase, State};
 use crate::model::{Inbox, TaskId, TaskRef};
 use crate::protocol::keeper::Order;
+use crate::protocol::report;
 use crate::protocol::requests::{Ends, Selection};
 use crate::sys::process::Process;
 
@@ -43,7 +43,7 @@ pub async fn pause(daemon: &Daemon, caller: &Caller, tasks: Vec<TaskRef>, paused
             let task = core.task(id)?;
             if task.life.end().is_some() {
                 return Err(Error::failed(format!("task {id} has ended; bgctl rerun {id} runs it again")));
-            } else if paused && task.options.is_away() && task.life.place().is_some() {
+            } else if paused && !task.options.location.is_here() && task.life.place().is_some() {
                 return Err(Error::failed(format!(
                     "task {id} runs on another machine, and cannot be paused from here"
                 )));
@@ -148,7 +148,8 @@ impl Core {
             )));
         }
         if self.queue.contains(id) {
-            let unreachable = read_report(".".as_ref(), id).and_then(|report| report.unreachable);
+            let unreachable =
+                report::read(".".as_ref(), id).ok().flatten().and_then(|report| report.unreachable);
             return Ok(unreachable.map(|cause| {
                 Some(format!("task {id} will be stopped as soon as it can be reached: {cause}"))
             }));

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::connection::Caller;
 use super::{Core, Daemon, Topic, notifier};
-use crate::drivers::{needs_driver, read_report};
+use crate::drivers::needs_driver;
 use crate::error::{Error, Result};
 use crate::model::amounts::relative;
 use crate::model::queue::{Group, Obstacle};
@@ -15,6 +15,7 @@ use crate::model::task::{Phase, State, Task};
 use crate::model::view::{GroupView, Overview, TaskView};
 use crate::model::wake::EventEntry;
 use crate::model::{Inbox, TaskId, TaskRef};
+use crate::protocol::report;
 use crate::protocol::requests::{Growth, PAGE, Selection};
 use crate::store::tasks::Filter;
 use crate::sys::process::{Process, Table};
@@ -137,8 +138,10 @@ impl Core {
         let mut processes = None;
         let view = |mut task: Task| {
             if matches!(task.life.state, State::Running(_)) && needs_driver(&task.job, &task.options) {
-                let report =
-                    read_report(Path::new("."), task.id).filter(|report| report.attempt == task.life.attempt);
+                let report = report::read(Path::new("."), task.id)
+                    .ok()
+                    .flatten()
+                    .filter(|report| report.attempt == task.life.attempt);
                 task.life.report = report.map(Box::new);
             }
             let mut view = TaskView::new(&task, self.log_path(task.id), self.backends.automatic());

@@ -18,9 +18,9 @@ impl Core {
             return Err(Error::failed(format!(
                 "task {id} has ended, so its place in the queue no longer counts"
             )));
-        } else if (task.options.is_away() && task.life.resumes())
+        } else if (!task.options.location.is_here() && task.life.resumes())
             || (setting.group.is_some() && task.life.place().is_some())
-            || task.options.host.is_some()
+            || task.options.location.host().is_some()
         {
             return Err(Error::failed(format!("task {id} has left this machine's queue")));
         }

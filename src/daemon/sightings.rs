@@ -6,13 +6,13 @@ use std::path::Path;
 use rustix::process::Signal;
 
 use super::{Core, Daemon, Topic, alarm, follower};
-use crate::drivers::{needs_driver, read_report};
+use crate::drivers::needs_driver;
 use crate::error::Result;
 use crate::model::TaskId;
 use crate::model::claim::Claim;
 use crate::model::machine::Event;
 use crate::model::task::{State, Task};
-use crate::protocol::claim;
+use crate::protocol::{claim, report};
 use crate::sys::process::Table;
 
 /// A keeper's part in one run of one task.
@@ -114,7 +114,7 @@ impl Core {
         self.gauge_flood(name, &claim, sighting.record.as_ref());
         self.pass_slot_on(&task)?;
         let has_driver = needs_driver(&task.job, &task.options);
-        let report = has_driver.then(|| read_report(Path::new("."), id)).flatten();
+        let report = has_driver.then(|| report::read(Path::new("."), id).ok().flatten()).flatten();
         events.push(match sighting.record {
             Some(record) => Event::Recorded { record, rebooted, report },
             None => Event::Abandoned { rebooted, report },

@@ -59,8 +59,11 @@ impl Core {
         check_options(options)?;
         if let Some(Job::Program(_) | Job::Line(_)) = submission.jobs.first() {
             options.gentle |= settings.commands.gentle;
-            options.group =
-                options.group.take().or(settings.commands.group.clone().filter(|_| !options.is_away()));
+            options.group = options.group.take().or(settings
+                .commands
+                .group
+                .clone()
+                .filter(|_| options.location.is_here()));
         }
         for dependency in &mut options.after {
             dependency.task = TaskRef::Id(self.resolve(&dependency.task, own_inbox)?);
@@ -69,7 +72,7 @@ impl Core {
             .group(options.group())?
             .rules
             .slots
-            .filter(|&slots| options.weight() > slots && options.host.is_none())
+            .filter(|&slots| options.weight() > slots && options.location.host().is_none())
         {
             return Err(Error::failed(format!(
                 "a weight of {} does not fit the {slots} slots of group '{}'",
@@ -77,15 +80,15 @@ impl Core {
                 options.group()
             )));
         }
-        if !options.is_away() {
-            self.backends.check(options.backend, &options.limits)?;
+        if options.location.is_here() {
+            self.backends.check(options.location.backend(), &options.limits)?;
         }
         if let Some(job) = submission.jobs.first() {
             notifier::check(&settings, job, &mut options.post)?;
         }
         // An earlier task may be about to make the folder, or to build the program.
         let options = &submission.options;
-        if options.host.is_none()
+        if options.location.host().is_none()
             && !will_wait
             && !self.awaits_others(options)
             && !options.cwd.as_path().is_dir()

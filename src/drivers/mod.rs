@@ -13,7 +13,7 @@ pub mod watch;
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -26,10 +26,11 @@ use crate::config::paths::Paths;
 use crate::error::{Context, Result};
 use crate::model::TaskId;
 use crate::model::bytes::Bytes;
+use crate::model::location::Backend;
 use crate::model::report::Report;
-use crate::model::spec::{Backend, Job, Options, Submission};
+use crate::model::spec::{Job, Options, Submission};
 use crate::model::task::{Outcome, Phase, Reason};
-use crate::protocol::log;
+use crate::protocol::report;
 use crate::protocol::requests::Reported;
 use crate::sys::files;
 
@@ -66,24 +67,15 @@ pub struct Drive {
     pub report: Report,
 }
 
-/// Relative to the state folder.
-pub fn report_path(task: TaskId) -> PathBuf {
-    log::path(task.0).with_extension("report")
-}
-
-pub fn read_report(state: &Path, task: TaskId) -> Option<Report> {
-    serde_json::from_slice(&std::fs::read(state.join(report_path(task))).ok()?).ok()
-}
-
 pub fn needs_driver(job: &Job, options: &Options) -> bool {
-    options.is_away() || matches!(job, Job::Prompt(_) | Job::Watch(_))
+    !options.location.is_here() || matches!(job, Job::Prompt(_) | Job::Watch(_))
 }
 
 /// Refuses, when the task is made, what its driver could not do. The daemon calls it, so it must not block.
 pub fn check(job: &Job, submission: &Submission, settings: &Settings) -> Result<()> {
     match job {
-        _ if submission.options.host.is_some() => ssh::check(job, submission),
-        _ if submission.options.backend == Backend::Slurm => slurm::check(job, submission),
+        _ if submission.options.location.host().is_some() => ssh::check(job, submission),
+        _ if submission.options.location.backend() == Backend::Slurm => slurm::check(job, submission),
         Job::Prompt(prompt) => prompt::check(prompt, submission, settings),
         Job::Program(_) | Job::Line(_) | Job::Watch(_) => Ok(()),
     }
@@ -110,13 +102,14 @@ impl Drive {
         let brief: Brief =
             serde_json::from_reader(io::stdin().lock()).context("bgctld drive is started by the daemon")?;
         let settings = Settings::parse(brief.settings.clone()).context("cannot read the settings")?;
-        let earlier =
-            read_report(&brief.paths.state, brief.task).filter(|report| report.attempt == brief.attempt);
+        let earlier = report::read(&brief.paths.state, brief.task)
+            .context("cannot read the last report")?
+            .filter(|report| report.attempt == brief.attempt);
         let report =
             Report { attempt: brief.attempt, outcome: None, resume_at: None, ..earlier.unwrap_or_default() };
         let drive = Self { brief, settings, report };
         // A full disk is no reason not to run, but an earlier run's outcome must not pass for this one's.
-        if !drive.brief.options.is_away() && drive.save().is_err() {
+        if drive.brief.options.location.is_here() && drive.save().is_err() {
             let _ = std::fs::remove_file(drive.report_path());
         }
         Ok(drive)
@@ -125,8 +118,8 @@ impl Drive {
     /// `None` only together with [`Report::resume_at`].
     fn run(&mut self) -> Result<Option<Outcome>> {
         match self.brief.job.clone() {
-            _ if self.brief.options.host.is_some() => ssh::drive(self).map(Some),
-            _ if self.brief.options.backend == Backend::Slurm => slurm::drive(self).map(Some),
+            _ if self.brief.options.location.host().is_some() => ssh::drive(self).map(Some),
+            _ if self.brief.options.location.backend() == Backend::Slurm => slurm::drive(self).map(Some),
             Job::Prompt(prompt) => prompt::drive(&prompt, self),
             Job::Watch(target) => watch::drive(&target, self).map(Some),
             Job::Program(_) | Job::Line(_) => Err(crate::error::Error::failed("a command needs no driver")),
@@ -134,7 +127,7 @@ impl Drive {
     }
 
     fn report_path(&self) -> PathBuf {
-        self.brief.paths.state.join(report_path(self.brief.task))
+        self.brief.paths.state.join(report::path(self.brief.task))
     }
 
     /// Puts the report on disk, whole and synced. Until the last, it sets room aside for that one.

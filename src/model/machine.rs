@@ -153,7 +153,7 @@ fn end(life: &mut Life, at: Timestamp, outcome: Outcome) -> Vec<Effect> {
 
 fn requeue(life: &mut Life, options: &Options, now: Timestamp) -> Vec<Effect> {
     // What runs elsewhere is not stopped until a driver has gone and stopped it.
-    if life.stop.is_some() && !(options.is_away() && life.resumes()) {
+    if life.stop.is_some() && !(!options.location.is_here() && life.resumes()) {
         return end(life, now, Outcome::new(Phase::Stopped, Reason::User));
     }
     life.state = State::Queued { not_before: None };
@@ -170,7 +170,7 @@ fn conclude(
     report: Option<Report>,
 ) -> Vec<Effect> {
     let report = report.filter(|report| report.attempt == life.attempt);
-    let believed = report.as_ref().filter(|_| by_itself || options.is_away());
+    let believed = report.as_ref().filter(|_| by_itself || !options.location.is_here());
     let (reported, resume_at) =
         believed.map_or((None, None), |report| (report.outcome.clone(), report.resume_at));
     life.report = report.map(Box::new);
@@ -183,7 +183,7 @@ fn conclude(
         return vec![Effect::Paused];
     }
     let driver_was_cut_off = of_process.state == Phase::Interrupted || of_process.signal.is_some();
-    if options.is_away() && reported.is_none() && driver_was_cut_off {
+    if !options.location.is_here() && reported.is_none() && driver_was_cut_off {
         life.state = State::Queued { not_before: at.checked_add(Duration::from_secs(1)).ok() };
         return vec![];
     }

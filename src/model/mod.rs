@@ -6,6 +6,7 @@ pub mod claim;
 pub mod conversation;
 pub mod environment;
 pub mod listing;
+pub mod location;
 pub mod machine;
 pub mod notice;
 pub mod output;

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::bytes::Bytes;
 use super::environment::Environment;
-use super::{Inbox, TaskRef, text};
+use super::location::Location;
+use super::{Inbox, TaskId, TaskRef, text};
 
 pub const DEFAULT_GROUP: &str = "default";
 /// Between SIGTERM and SIGKILL.
@@ -95,7 +96,7 @@ pub enum Kind {
 pub struct Options {
     #[serde(skip_serializing_if = "is_default")]
     pub name: Option<String>,
-    /// Absolute. With `host`, a folder there, or empty for the home folder.
+    /// Absolute. For another host, a folder there, or empty for the home folder.
     pub cwd: Bytes,
     /// What `--env` named. Their values are with the rest of the environment.
     #[serde(skip_serializing_if = "is_default")]
@@ -137,15 +138,14 @@ pub struct Options {
     pub journal: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub log_max: Option<u64>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub backend: Backend,
-    #[serde(skip_serializing_if = "is_default")]
-    pub slurm_args: Vec<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub host: Option<String>,
+    #[serde(flatten)]
+    pub location: Location,
     /// The schedule that made the task.
     #[serde(skip_serializing_if = "is_default")]
     pub schedule: Option<String>,
+    /// The first task of the batch that it came in. Its tasks may share a unit, in turn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub batch: Option<TaskId>,
 }
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -153,14 +153,9 @@ pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl Options {
-    /// The real work runs on another machine, and outlives this one's reboot.
-    pub fn is_away(&self) -> bool {
-        self.host.is_some() || self.backend == Backend::Slurm
-    }
-
     /// The group on this machine. A task on another host is queued there.
     pub fn group(&self) -> &str {
-        self.group.as_deref().filter(|_| self.host.is_none()).unwrap_or(DEFAULT_GROUP)
+        self.group.as_deref().filter(|_| self.location.host().is_none()).unwrap_or(DEFAULT_GROUP)
     }
 
     pub fn weight(&self) -> u32 {
@@ -245,16 +240,6 @@ pub enum PostOn {
     All,
     Success,
     Failure,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum)]
-#[serde(rename_all = "snake_case")]
-pub enum Backend {
-    #[default]
-    Auto,
-    Systemd,
-    Process,
-    Slurm,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::amounts::between;
+use super::location::Backend;
 use super::notice::Delivery;
 use super::report::Answer;
-use super::spec::{Backend, Job, Kind};
+use super::spec::{Job, Kind};
 use super::task::{Outcome, Phase, Reason, State, Task};
 use super::{Inbox, TaskId, TaskRef};
 use crate::model::spec::Stdin;
@@ -77,14 +78,14 @@ impl TaskView {
         let (outcome, run, report) =
             (life.end().map(|(_, outcome)| outcome), life.runs.last(), life.report.as_deref());
         let is_running = matches!(life.state, State::Running(_));
-        let is_unsent = options.is_away() && report.is_none_or(|report| report.remote_id.is_none());
+        let is_unsent = !options.location.is_here() && report.is_none_or(|report| report.remote_id.is_none());
         let waiting_for = report
             .and_then(|report| report.waiting_for.clone())
             .or_else(|| is_unsent.then(|| "its submission".into()))
             .filter(|_| is_running);
         let unit = life.place().map_or(run.and_then(|run| run.unit.clone()), |place| place.unit.clone());
         // What a driver used says nothing of work elsewhere.
-        let measured = || life.runs.iter().filter_map(|run| run.usage).filter(|_| !options.is_away());
+        let measured = || life.runs.iter().filter_map(|run| run.usage).filter(|_| options.location.is_here());
         let usages: Vec<_> =
             report.and_then(|report| report.usage).map_or_else(|| measured().collect(), |usage| vec![usage]);
         let attempts = life.runs.chunk_by(|one, next| one.attempt == next.attempt);
@@ -111,14 +112,14 @@ impl TaskView {
             pid: run.filter(|_| is_running || outcome.is_some()).and_then(|run| run.pid),
             keeper_pid: run.filter(|_| is_running).map(|run| run.keeper_pid),
             leftovers: 0,
-            backend: match options.backend {
+            backend: match options.location.backend() {
                 Backend::Auto if unit.is_some() => Backend::Systemd,
                 Backend::Auto if run.is_some() => Backend::Process,
                 Backend::Auto => automatic_backend,
                 chosen => chosen,
             },
             unit,
-            host: options.host.clone(),
+            host: options.location.host().map(String::from),
             remote_id: report.and_then(|report| report.remote_id.clone()),
             log,
             log_max: options.log_max,

@@ -4,6 +4,7 @@ pub mod claim;
 pub mod keeper;
 pub mod lines;
 pub mod log;
+pub mod report;
 pub mod requests;
 pub mod wire;
 

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::bytes::Bytes;
 use crate::model::environment::Environment;
+use crate::model::location::Backend;
 use crate::model::queue::GroupRules;
 use crate::model::schedule::Overlap;
 use crate::model::schedule::timing::Timing;
-use crate::model::spec::{Backend, Submission};
+use crate::model::spec::Submission;
 use crate::model::task::Phase;
 use crate::model::view::TaskView;
 use crate::model::wake::WakeId;

@@ -157,7 +157,7 @@ fn clearing_a_task_loses_neither_its_message_nor_its_environment() {
     until("the outbox is empty", || (rig.channel("note")["pending"] == 0).then_some(()));
     rig.bgctl.ok(&["daemon", "stop"]);
     let database = rusqlite::Connection::open(rig.bgctl.home.join("bgctl.db")).unwrap();
-    let kept = "SELECT (SELECT count(*) FROM environment) + (SELECT count(*) FROM receipts)";
+    let kept = "SELECT (SELECT count(*) FROM surroundings) + (SELECT count(*) FROM receipts)";
     assert_eq!(database.query_row(kept, [], |row| row.get::<_, i64>(0)).unwrap(), 0);
 }
 

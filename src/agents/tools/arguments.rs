@@ -8,7 +8,8 @@ use serde::Deserialize;
 use crate::client::Client;
 use crate::error::{Context, Error, Result};
 use crate::model::bytes::Bytes;
-use crate::model::spec::{Backend, Job, Mode, Options, OutputRule, Posting, Prompt, Stdin};
+use crate::model::location::{Backend, Location};
+use crate::model::spec::{Job, Mode, Options, OutputRule, Posting, Prompt, Stdin};
 use crate::model::{TaskRef, label};
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -110,9 +111,7 @@ impl Arguments {
                 (_, true) => Stdin::Pipe,
                 _ => Stdin::Null,
             },
-            backend,
-            slurm_args: self.slurm,
-            host: short("on", self.on)?,
+            location: Location::new(backend, self.slurm, short("on", self.on)?),
             ..Options::default()
         };
         Ok((job, options))

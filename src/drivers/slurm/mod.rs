@@ -45,7 +45,7 @@ pub fn check(job: &Job, Submission { options, environment, .. }: &Submission) ->
     if options.limits.max_procs.is_some() {
         return Err(Error::failed("cannot enforce --max-procs: Slurm has no such limit"));
     }
-    sbatch::check_arguments(&options.slurm_args)?;
+    sbatch::check_arguments(options.location.slurm_args())?;
     let is_missing =
         |tool: &&&str| programs::find(tool.as_ref(), environment, options.cwd.as_path()).is_none();
     match tools::ALL.iter().find(is_missing) {
@@ -184,7 +184,7 @@ impl Follower<'_> {
         }
         let argv = match &brief.job {
             Job::Line(line) => {
-                programs::shell_argv(line, &mut caller::environment(), brief.options.cwd.as_path())
+                programs::shell_argv(line, &caller::environment(), brief.options.cwd.as_path())
             }
             Job::Program(argv) => argv.clone(),
             Job::Prompt(_) | Job::Watch(_) => return Err(Error::failed("Slurm runs only commands")),

@@ -54,7 +54,7 @@ pub fn command(options: &Options, folder: &Folder) -> Command {
     sbatch.args(options.limits.memory.map(|bytes| format!("--mem={}M", bytes.div_ceil(1 << 20))));
     sbatch.args(options.timeout.map(|time| format!("--time={}", time.as_millis().div_ceil(60_000))));
     sbatch.args(options.gentle.then_some("--nice"));
-    sbatch.args(&options.slurm_args);
+    sbatch.args(options.location.slurm_args());
     for option in ["--output=", "--error="] {
         let path = folder.notes_path();
         let pieces: Vec<_> = path.as_os_str().as_bytes().split(|&byte| byte == b'%').collect();

@@ -52,7 +52,7 @@ impl Caller {
         std::env::set_current_dir(&brief.paths.state)
             .and_then(|()| fs::create_dir_all(FOLDER))
             .context(format_args!("cannot use {}", brief.paths.state.display()))?;
-        let host = brief.options.host.clone().unwrap_or_default();
+        let host = brief.options.location.host().unwrap_or_default().to_owned();
         let socket =
             Path::new(FOLDER).join(format!("{PROTOCOL}-{:016x}", XxHash3_64::oneshot(host.as_bytes())));
         Ok(Self { route: Route { host, env: environment().env, is_urgent: true }, socket })

@@ -24,6 +24,7 @@ use super::away::{Away, SLOW, stopped};
 use crate::client::{Client, fresh_key};
 use crate::error::{Error, Result};
 use crate::model::TaskId;
+use crate::model::location::Location;
 use crate::model::spec::{DEFAULT_GRACE, Job, Options, Submission, Target};
 use crate::model::task::{Outcome, Phase, Reason};
 use crate::programs;
@@ -35,7 +36,7 @@ use protocol::{Call, Reply, Sent};
 const RETRY: Duration = Duration::from_secs(1);
 
 pub fn check(job: &Job, Submission { options, environment, .. }: &Submission) -> Result<()> {
-    let host = options.host.as_deref().unwrap_or_default();
+    let host = options.location.host().unwrap_or_default();
     let is_name = |c: char| c.is_alphanumeric() || "@._-+:/[]%".contains(c);
     if host.is_empty() || host.starts_with('-') || !host.chars().all(is_name) {
         return Err(Error::usage(
@@ -202,8 +203,7 @@ fn travelling(options: &Options) -> Options {
         gentle: options.gentle,
         limits: options.limits,
         log_max: options.log_max,
-        backend: options.backend,
-        slurm_args: options.slurm_args.clone(),
+        location: Location::new(options.location.backend(), options.location.slurm_args().into(), None),
         ..Options::default()
     }
 }
