@@ -3,6 +3,7 @@
 
 use bgctl::agents::monitor;
 use bgctl::config::Settings;
+use bgctl::model::claim::Status;
 use bgctl::model::notice::sentinel::{self, Sentinels};
 use bgctl::model::pattern::Pattern;
 use bgctl::model::schedule::{cron, crontab};
@@ -47,9 +48,11 @@ fn order(line: &[u8]) {
 fn claim(input: &[u8]) {
     let (first, second) = first_line(input);
     let mut content = first.to_vec();
-    content.resize(claim::SIZE as usize / 2, b' ');
-    if let (claim, Some(record)) = claim::parse(&[&content, second].concat()) {
-        assert_eq!(claim.map(|claim| (claim.task, claim.attempt)), Some((record.task, record.attempt)));
+    content.resize(claim::HALF, b' ');
+    let read = claim::decode(&[&content, second].concat());
+    assert!(read.is_intact || read.claim.is_none());
+    if let Ok(written) = claim::encode(read.claim.as_ref(), read.record.as_ref()) {
+        assert_eq!(claim::decode(&written), Status { is_intact: true, ..read });
     }
 }
 

@@ -21,6 +21,8 @@ pub enum Kind {
     Store,
     /// The caller's patience ran out.
     Timeout,
+    /// The daemon has no descriptor to spare for a client that waits, which is to ask again.
+    Busy,
     /// Whoever read the output has gone.
     ClosedPipe,
     #[serde(other)]
@@ -42,7 +44,7 @@ impl Error {
 
     pub fn exit_code(&self) -> u8 {
         match self.kind {
-            Kind::Failed | Kind::Store => 1,
+            Kind::Failed | Kind::Store | Kind::Busy => 1,
             Kind::Usage => 2,
             Kind::Timeout => 75,
             Kind::NoProgram => 127,

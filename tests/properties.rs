@@ -67,7 +67,7 @@ fn claim_of(task: u64, attempt: u32) -> Claim {
     Claim {
         version: 1,
         task,
-        attempt,
+        run: attempt,
         slot: None,
         boot,
         keeper_pid: 1,
@@ -83,7 +83,7 @@ fn claim_of(task: u64, attempt: u32) -> Claim {
 fn record_of(task: u64, attempt: u32, exit: Exit, ended_at: SystemTime) -> Record {
     Record {
         task,
-        attempt,
+        run: attempt,
         ended_at,
         exit,
         cause: None,
@@ -99,8 +99,9 @@ impl World {
         let task = &mut self.tasks[index];
         let effects = machine::step(&mut task.life, &task.options, event, self.now);
         self.ends[index] += u32::from(effects.contains(&Effect::Ended));
-        for doomed in self.queue.update(task, self.now) {
-            self.apply(doomed.0 as usize, Event::DependencyFailed(TaskId(index as u64)));
+        self.queue.update(task, self.now);
+        if let Some((doomed, dependency)) = self.queue.next_doomed() {
+            self.apply(doomed.0 as usize, Event::DependencyFailed(dependency));
         }
     }
 
@@ -114,7 +115,7 @@ impl World {
         for (group, (slots, paused)) in SLOTS.into_iter().zip(self.paused_groups).enumerate() {
             self.queue.set_group(&group.to_string(), GroupRules { slots, paused });
         }
-        self.tasks.iter().for_each(|task| drop(self.queue.update(task, self.now)));
+        self.tasks.iter().for_each(|task| self.queue.update(task, self.now));
     }
 
     fn dependencies<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = (Phase, bool)> {
@@ -149,6 +150,7 @@ impl World {
                     options,
                     created_at: self.now,
                     life: Life::new(at),
+                    damage: None,
                 };
                 let is_doomed = self
                     .dependencies(&task)
@@ -157,7 +159,8 @@ impl World {
                 self.tasks.push(task);
                 self.ends.push(0);
                 if is_doomed {
-                    self.apply(count, Event::DependencyFailed(TaskId(0)));
+                    self.queue.doom(TaskId(count as u64), TaskId(0));
+                    self.apply(count, Event::Resume);
                 }
             }
             Action::PauseGroup(group, paused) => {
@@ -205,7 +208,10 @@ impl World {
             };
             let first = peers().filter(could_start).min_by_key(|other| (-other.options.priority, other.id));
             assert_eq!(first.map(|first| first.id), Some(id), "nothing overtakes");
-            self.apply(id.0 as usize, Event::Placed(Place { keeper: String::new(), unit: None, slots }));
+            self.apply(
+                id.0 as usize,
+                Event::Placed(Place { keeper: String::new(), unit: None, boot: None, slots }),
+            );
             self.apply(id.0 as usize, Event::Claimed(claim_of(id.0, 0)));
         }
     }
@@ -219,7 +225,10 @@ fn a_slot_that_was_passed_on_stays_taken_when_its_first_holder_ends() {
         world.act(Action::Submit { group: 1, weight: 1, priority: 0, after: vec![], delay: 0, retries: 0 })
     });
     for task in [0, 1] {
-        world.apply(task, Event::Placed(Place { keeper: String::new(), unit: None, slots: vec![0] }));
+        world.apply(
+            task,
+            Event::Placed(Place { keeper: String::new(), unit: None, boot: None, slots: vec![0] }),
+        );
         world.apply(task, Event::Claimed(claim_of(task as u64, 0)));
     }
     world.exit(0, 0);
@@ -286,7 +295,7 @@ proptest! {
     #[test]
     fn a_wake_is_small_and_quotes_all_of_its_output(name in ".{0,300}", output in "(.|\n){0,40}", repeats in 1..200usize) {
         let options = Rc::new(Options { name: Some(name), ..Options::default() });
-        let task = Task { id: TaskId(1), job: Job::Line("true".into()), options, created_at: Timestamp::UNIX_EPOCH, life: Life::new(None) };
+        let task = Task { id: TaskId(1), job: Job::Line("true".into()), options, created_at: Timestamp::UNIX_EPOCH, life: Life::new(None), damage: None };
         let wake = Wake::new(WakeKind::Output, &task, text::plain(output.repeat(repeats).as_bytes()), "/log".into());
         prop_assert!(wake.text.len() < 4000 && wake.text.lines().skip(3).all(|line| line.starts_with("> ")));
     }

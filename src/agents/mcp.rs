@@ -52,7 +52,7 @@ pub fn serve(agent: Option<Agent>) -> Result<()> {
     let server = Server {
         agent,
         // With any other client, a conversation lasts as long as its server.
-        host: if agent.is_some() { inbox::host() } else { Identity::of(std::process::id() as i32) },
+        host: if agent.is_some() { inbox::host() } else { Identity::of(std::process::id() as i32)? },
         paths: Paths::from_env()?,
         folder: caller::folder(None)?,
         environment: caller::environment(),

@@ -2,35 +2,26 @@
 
 pub mod login;
 pub mod manager;
-mod process;
 mod systemd;
 
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
 use std::rc::Rc;
 
+use crate::config::paths::Paths;
 use crate::error::{Error, Result};
+use crate::model::keeper::Profile;
 use crate::model::location::Backend;
 use crate::model::spec::Limits;
+use crate::protocol::claim;
+use crate::sys::limits::is_shortage;
 use manager::Manager;
-
-/// What a keeper must be started with.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Shape {
-    pub in_unit: bool,
-    pub gentle: bool,
-    pub limits: Limits,
-}
-
-impl Shape {
-    pub fn plain(in_unit: bool) -> Self {
-        Self { in_unit, ..Self::default() }
-    }
-}
 
 #[derive(Debug)]
 pub enum Failure {
-    /// The manager is stopping or briefly unreachable. The task stays queued.
+    /// The manager is stopping or briefly unreachable, or the machine is short of something. The task stays queued.
     Away(String),
     Refused(String),
 }
@@ -44,8 +35,7 @@ impl From<Failure> for Error {
 
 pub struct Backends {
     pub keeper: PathBuf,
-    pub state: PathBuf,
-    pub tag: String,
+    pub paths: Paths,
     /// Or why there is none.
     pub manager: Result<Rc<Manager>, String>,
 }
@@ -55,23 +45,35 @@ impl Backends {
         if self.manager.is_ok() { Backend::Systemd } else { Backend::Process }
     }
 
-    pub fn fresh_unit(&self) -> String {
-        format!("bgctl-{}-{:012x}.service", self.tag, fastrand::u64(..1 << 48))
-    }
-
     /// `link` becomes the keeper's standard input. It closes when the keeper, or its unit, is gone.
+    /// A plain process is this one's child, and is the caller's to reap.
     pub async fn launch(
         &self,
         name: &str,
-        unit: Option<&str>,
-        shape: Shape,
+        profile: Profile,
         link: UnixStream,
-    ) -> Result<(), Failure> {
-        match (unit, &self.manager) {
-            (None, _) => process::launch(&self.keeper, name, link),
-            (Some(unit), Ok(manager)) => systemd::launch(self, manager, name, unit, shape, link).await,
-            (Some(_), Err(reason)) => Err(Failure::Refused(format!("systemd cannot be used here: {reason}"))),
+    ) -> Result<Option<Child>, Failure> {
+        match (profile, &self.manager) {
+            (Profile::Process, _) => self.start_process(name, link).map(Some),
+            (Profile::Unit { gentle, limits }, Ok(manager)) => {
+                let properties =
+                    systemd::properties(&self.keeper, name, &self.paths.state, gentle, limits, &link)?;
+                manager.start_transient(&unit_name(&self.paths, name), properties).await?;
+                Ok(None)
+            }
+            (Profile::Unit { .. }, Err(reason)) => {
+                Err(Failure::Refused(format!("systemd cannot be used here: {reason}")))
+            }
         }
+    }
+
+    fn start_process(&self, name: &str, link: UnixStream) -> Result<Child, Failure> {
+        let mut command = Command::new(&self.keeper);
+        command.arg(name).env_clear().stdin(OwnedFd::from(link)).stdout(Stdio::null());
+        command.spawn().map_err(|error| {
+            let cause = format!("cannot start {}: {error}", self.keeper.display());
+            if is_shortage(&error) { Failure::Away(cause) } else { Failure::Refused(cause) }
+        })
     }
 
     /// Refuses what the chosen backend cannot do.
@@ -92,4 +94,8 @@ impl Backends {
         }
         Ok(())
     }
+}
+
+pub fn unit_name(paths: &Paths, keeper: &str) -> String {
+    format!("bgctl-{}-{}.service", paths.tag(), keeper.trim_start_matches(claim::PREFIX))
 }

@@ -45,7 +45,7 @@ pub fn run(args: Args, json: bool) -> Result<()> {
             Ok(())
         }
         Action::Anchor => {
-            crate::sys::raw::forget_inherited_signals_and_descriptors();
+            crate::sys::signals::forget_inheritance();
             let _ = rustix::process::setsid();
             std::env::set_current_dir("/")?;
             rustix::stdio::dup2_stdout(std::fs::File::create("/dev/null")?).map_err(std::io::Error::from)?;

@@ -12,7 +12,7 @@ use crate::config::paths;
 use crate::error::{Context, Result};
 use crate::model::environment::Environment;
 use crate::protocol::requests::Submitted;
-use crate::sys::raw;
+use crate::sys::limits;
 
 /// These describe the caller's own unit or task, and would mislead another.
 const NOT_INHERITED: [&str; 9] = [
@@ -35,7 +35,7 @@ pub fn environment() -> Environment {
     Environment {
         env: inherited.map(|(name, value)| (name.into(), value.into())).collect(),
         umask: mask.as_raw_mode(),
-        ulimits: raw::ulimits(),
+        ulimits: limits::ulimits(),
     }
 }
 

@@ -101,7 +101,7 @@ fn runs_as(agent: Agent, process: &Process) -> bool {
 /// Nearest first, and none beyond the task that this is part of.
 fn ancestors() -> impl Iterator<Item = Process> {
     let mut next = std::os::unix::process::parent_id() as i32;
-    let parent = move || Process::read(next).inspect(|process| next = process.parent);
+    let parent = move || Process::read(next).ok()?.inspect(|process| next = process.parent);
     std::iter::from_fn(parent).take_while(|process| process.name != "bgctl-keeper")
 }
 

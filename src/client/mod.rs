@@ -29,6 +29,9 @@ use crate::sys::crash;
 /// A daemon that dies this often, each time within a second, is dying of the request.
 const MOST_QUICK_DEATHS: u32 = 25;
 
+/// Past its limit on open files, a daemon has its clients wait outside.
+const BUSY_RETRY: Duration = Duration::from_millis(500);
+
 /// A daemon that has let a deadline pass by this much is stuck.
 const STUCK: Duration = Duration::from_secs(5);
 
@@ -178,7 +181,15 @@ impl Client {
                 self.connect_if_running()?;
             }
             if let Some(reply) = self.exchange(&line, envelope.patience) {
-                return serde_json::from_slice(&reply).context("cannot read the daemon's reply")?;
+                match serde_json::from_slice(&reply).context("cannot read the daemon's reply")? {
+                    Err(Error { kind: Kind::Busy, .. }) => {
+                        self.connection = None;
+                        self.check_not_cancelled(None)?;
+                        std::thread::sleep(envelope.patience.unwrap_or(BUSY_RETRY).min(BUSY_RETRY));
+                        continue;
+                    }
+                    outcome => return outcome,
+                }
             }
             self.connection = None;
             self.check_not_cancelled(None)?;

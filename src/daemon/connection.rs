@@ -1,129 +1,70 @@
-//! One client's connection: reading its requests, routing them, and replying after the commit.
+//! One client's connection: reading its requests, and writing their replies.
 
-use std::cell::OnceCell;
+use std::rc::Rc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::IgnoredAny;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{UnixListener, UnixStream};
+use tokio::time::Instant;
 
-use super::serve::Ending;
-use super::{
-    Core, Daemon, Topic, clear, control, conversations, doctor, inheritance, keepers, logout, lookup,
-    notifier, schedules, waiting, wakes,
-};
+use super::api::caller::{Caller, Parts};
+use super::engine::Ending;
+use super::links::{Links, Socket};
+use super::{api, descriptors, inheritance, trouble};
 use crate::error::{Error, Kind, Result};
-use crate::model::Inbox;
 use crate::protocol::keeper::GREETING;
-use crate::protocol::requests::*;
-use crate::protocol::to_line;
-use crate::protocol::wire::{Call, Envelope, LARGEST_REQUEST};
+use crate::protocol::wire::{Call, Envelope, LARGEST_REQUEST, PING};
+use crate::protocol::{SOCKET, to_line};
 use crate::sys::crash;
 
 /// Another client may win the race to start the next daemon, but not for ever.
 const MOST_HAND_OVERS: u32 = 5;
+/// After this many daemons have failed over a request, its client is told why.
+const MOST_FAILURES: u32 = 3;
+/// How long a client may wait for a change, or sit idle, while others wait to be let in.
+const CROWDED_PATIENCE: Duration = Duration::from_millis(50);
 
-/// An empty line, which is sent back.
-pub const PING: &[u8] = b"\n";
-
-/// Who asks, and under which key.
-pub struct Caller {
-    pub key: String,
-    pub inbox: Inbox,
-    pub pid: Option<i32>,
-    boot: String,
-    holder: OnceCell<String>,
-}
-
-/// A reply, already in its form for the wire.
-pub struct Reply {
-    line: Vec<u8>,
-    /// All that it says is on disk, so it need not wait for a commit.
-    pub is_on_disk: bool,
-}
-
-pub fn reply(answer: impl Serialize) -> Reply {
-    Reply { line: to_line(&Ok::<_, Error>(answer)), is_on_disk: false }
-}
-
-impl Caller {
-    /// The name under which this connection holds wakes.
-    pub fn holder(&self) -> &str {
-        self.holder.get_or_init(|| wakes::holder_name(&self.boot, self.pid))
-    }
-}
-
-impl Core {
-    /// Runs `change` unless a repeat of this request already has, and gives the same answer.
-    pub fn once<T: Serialize + DeserializeOwned>(
-        &mut self,
-        caller: &Caller,
-        change: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        if let Some(answer) = self.store.reply_to(&caller.key)? {
-            return Ok(answer);
-        }
-        let answer = change(self)?;
-        self.store.remember_reply(&caller.key, &answer)?;
-        Ok(answer)
-    }
-}
-
-pub async fn serve(daemon: Daemon, socket: UnixStream) {
-    let Some(peer) = socket.peer_cred().ok().filter(|peer| peer.uid() == rustix::process::geteuid().as_raw())
-    else {
-        return;
-    };
-    let boot = daemon.0.borrow().boot.clone();
-    let mut caller = Caller {
-        key: String::new(),
-        inbox: Inbox::default(),
-        pid: peer.pid(),
-        boot,
-        holder: OnceCell::new(),
-    };
-    let (requests, mut replies) = socket.into_split();
-    let mut requests = BufReader::new(requests);
-    while let Some(line) = read_line(&mut requests, &mut replies).await {
+pub async fn serve(parts: Rc<Parts>, links: Rc<Links>, socket: UnixStream, seat: descriptors::Seat) {
+    let is_owner = |peer: &tokio::net::unix::UCred| peer.uid() == rustix::process::geteuid().as_raw();
+    let Some(peer) = socket.peer_cred().ok().filter(is_owner) else { return };
+    let (mut caller, mut socket) = (Caller::new(parts, peer.pid()), BufReader::new(socket));
+    while let Some(line) = read_line(&mut socket).await {
         if let Some(name) = line.strip_prefix(GREETING.as_bytes()) {
-            let name = String::from_utf8_lossy(name).trim().to_owned();
-            return daemon.0.borrow().spawn(|daemon| keepers::tend(daemon, name, (requests, replies)));
+            return links.connect(String::from_utf8_lossy(name).trim(), socket);
         }
-        let outcome = tokio::select! {
+        let reply = tokio::select! {
             biased;
-            outcome = answer(&daemon, &mut caller, line) => outcome,
+            reply = answer(&mut caller, line, &seat) => reply,
             // A client sends nothing while it waits, so this is its hang-up.
-            _ = requests.fill_buf() => break,
+            _ = socket.fill_buf() => None,
         };
-        let Some(outcome) = outcome else { break };
-        let outcome = match outcome {
-            Ok(reply) if reply.is_on_disk => Ok(reply),
-            _ => daemon.committed().await.and(outcome),
-        };
-        let line = match outcome {
-            Ok(reply) => reply.line,
-            Err(error) => to_line(&Err::<(), _>(error)),
-        };
+        let Some(reply) = reply else { break };
         crash::point("daemon-before-reply");
-        if replies.write_all(&line).await.is_err() {
+        if socket.write_all(&reply).await.is_err() {
             break;
         }
         crash::point("daemon-after-reply");
+        // Its next request connects again.
+        if seat.is_spare() && caller.known_holder().is_none() {
+            break;
+        }
     }
-    if let Some(holder) = caller.holder.get() {
-        let _ =
-            daemon.with(|core| if core.ending.is_none() { core.free_wakes(holder, false) } else { Ok(()) });
+    drop((socket, seat));
+    if let Some(holder) = caller.known_holder()
+        && let Err(error) = caller.transact(|tx| tx.store().free_wakes(holder.name())).await
+        && !caller.parts.engine.is_ending()
+    {
+        trouble::report(error);
     }
 }
 
-async fn read_line(requests: &mut BufReader<OwnedReadHalf>, replies: &mut OwnedWriteHalf) -> Option<Vec<u8>> {
+/// After any error the client repeats its request, on a new connection.
+async fn read_line(socket: &mut Socket) -> Option<Vec<u8>> {
     let mut line = Vec::new();
-    requests.take(LARGEST_REQUEST as u64).read_until(b'\n', &mut line).await.ok()?;
+    socket.take(LARGEST_REQUEST as u64).read_until(b'\n', &mut line).await.ok()?;
     if line == PING {
-        return replies.write_all(PING).await.ok().and(None);
+        return socket.write_all(PING).await.ok().and(None);
     }
     line.ends_with(b"\n").then_some(line)
 }
@@ -132,10 +73,10 @@ async fn read_line(requests: &mut BufReader<OwnedReadHalf>, replies: &mut OwnedW
 pub async fn refuse_one(listener: &UnixListener, error: &Error) {
     let refusal = async {
         while let Ok((socket, _)) = listener.accept().await {
-            let (requests, mut replies) = socket.into_split();
-            if read_line(&mut BufReader::new(requests), &mut replies).await.is_some() {
-                let _ = std::fs::remove_file(crate::protocol::SOCKET);
-                return drop(replies.write_all(&to_line(&Err::<(), _>(error))).await);
+            let mut socket = BufReader::new(socket);
+            if read_line(&mut socket).await.is_some_and(|line| !line.starts_with(GREETING.as_bytes())) {
+                let _ = std::fs::remove_file(SOCKET);
+                return drop(socket.write_all(&failure(error)).await);
             }
         }
     };
@@ -143,128 +84,59 @@ pub async fn refuse_one(listener: &UnixListener, error: &Error) {
 }
 
 /// `None` if the client is to repeat its request to the next daemon.
-async fn answer(daemon: &Daemon, caller: &mut Caller, line: Vec<u8>) -> Option<Result<Reply>> {
+async fn answer(caller: &mut Caller, line: Vec<u8>, seat: &descriptors::Seat) -> Option<Vec<u8>> {
+    let engine = caller.parts.engine.clone();
     let envelope = serde_json::from_slice::<Envelope>(&line);
-    let version = match &envelope {
-        Ok(envelope) => Some(envelope.version.clone()),
-        Err(_) => serde_json::from_slice::<Envelope<serde::de::IgnoredAny>>(&line)
-            .ok()
-            .map(|envelope| envelope.version),
-    };
-    drop(line);
-    let numbers =
-        |version: &str| version.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u32>>();
-    if version.is_some_and(|version| numbers(&version) > numbers(crate::VERSION)) {
-        daemon.0.borrow_mut().end(Ending::Stop);
+    if is_for_another_daemon(&envelope, &line, caller.pid) {
+        engine.end(Ending::Stop);
     }
-    if daemon.0.borrow().ending.is_some() {
+    drop(line);
+    if engine.is_ending() {
         return None;
     }
     // serde's own message could quote an environment value.
-    let Ok(envelope) = envelope else {
-        return Some(Err(Error::failed("the daemon cannot read this request")));
+    let Ok(Envelope { key, inbox, patience, repeats, request, .. }) = envelope else {
+        return Some(failure(&Error::failed("the daemon cannot read this request")));
     };
-    (caller.key, caller.inbox) = (envelope.key, envelope.inbox);
-    daemon.0.borrow_mut().refresh_settings();
+    let is_cut_short = seat.is_spare() && patience.is_none_or(|patience| patience > CROWDED_PATIENCE);
+    let patience = if is_cut_short { Some(CROWDED_PATIENCE) } else { patience };
+    (caller.key, caller.inbox, caller.deadline) =
+        (key, inbox, patience.map(|patience| Instant::now() + patience));
+    // A broken file is told of by whatever needs it.
+    let _ = engine.refresh_settings();
     crash::point("daemon-after-request");
-    if matches!(&envelope.request, Call::Submit(Submit(submission)) if envelope.repeats < MOST_HAND_OVERS && inheritance::falls_short(&submission.environment, caller.pid))
-    {
-        daemon.0.borrow_mut().end(Ending::Stop);
-        return None;
+
+    let mut outcome = api::route(caller, request).await;
+    // What was kept for it and is not being shown belongs to the next reader.
+    if let Some(holder) = caller.known_holder().filter(|_| !engine.is_ending()) {
+        outcome = caller.transact(|tx| tx.store().free_unsent_wakes(holder.name())).await.and(outcome);
     }
-    let shows_ends = matches!(
-        envelope.request,
-        Call::Wait(Wait { shows_ends: true, .. }) | Call::Stop(Stop { shows_ends: true, .. })
-    );
-    let work = route(daemon, caller, envelope.request);
-    let outcome = match envelope.patience {
-        None => work.await,
-        Some(patience) => tokio::time::timeout(patience, work)
-            .await
-            .unwrap_or_else(|_| Err(Error::new(Kind::Timeout, "still going"))),
-    };
-    // What was held for it and is not being shown belongs to the next reader.
-    let freed = if shows_ends { daemon.with(|core| core.free_wakes(caller.holder(), true)) } else { Ok(()) };
-    Some(freed.and(outcome))
+    match outcome {
+        Ok(reply) => Some(reply),
+        Err(error) if error.kind == Kind::Timeout && is_cut_short => {
+            Some(failure(&Error::new(Kind::Busy, "the daemon has too many clients")))
+        }
+        Err(error) if engine.is_ending() && (error.kind != Kind::Store || repeats < MOST_FAILURES) => None,
+        Err(error) => Some(failure(&error)),
+    }
 }
 
-async fn route(daemon: &Daemon, caller: &Caller, request: Call) -> Result<Reply> {
-    match request {
-        Call::Submit(Submit(submission)) => {
-            logout::making_tasks(daemon, caller, |core| core.submit(*submission, &caller.inbox))
-                .await
-                .map(reply)
+/// The client is newer, or would start a daemon that can give its tasks more.
+fn is_for_another_daemon(envelope: &serde_json::Result<Envelope>, line: &[u8], pid: Option<i32>) -> bool {
+    let numbers =
+        |version: &str| version.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u32>>();
+    let is_newer = |version: &str| numbers(version) > numbers(crate::VERSION);
+    match envelope {
+        Ok(Envelope { version, .. }) if is_newer(version) => true,
+        Ok(Envelope { request: Call::Submit(submit), repeats, .. }) => {
+            *repeats < MOST_HAND_OVERS && inheritance::falls_short(&submit.0.environment, pid)
         }
-        Call::Rerun(Rerun(tasks)) => {
-            logout::making_tasks(daemon, caller, |core| core.rerun(&tasks, &caller.inbox)).await.map(reply)
-        }
-        Call::Overview => lookup::overview(daemon).await.map(reply),
-        Call::Listing => lookup::overview(daemon).await.map(|all| reply(all.on_one_screen(Timestamp::now()))),
-        Call::Find(Find(tasks)) => lookup::find(daemon, caller, &tasks).await.map(reply),
-        Call::Newest(Newest { tasks, most }) => {
-            daemon.with(|core| core.store.find_newest(core.filter(&tasks)?, most.min(PAGE))).map(reply)
-        }
-        Call::Show(Show(ids)) => daemon.with(|core| core.views(&ids)).map(reply),
-        Call::Status(Status(task)) => lookup::status(daemon, caller, &task).await.map(reply),
-        Call::Output(AwaitOutput { task, beyond }) => lookup::output(daemon, task, beyond).await.map(reply),
-        Call::Wait(Wait { tasks, any, shows_ends }) => {
-            waiting::wait(daemon, caller, &tasks, any, shows_ends).await
-        }
-        Call::GroupChange(AwaitGroup { group, unfinished }) => {
-            lookup::group_change(daemon, &group, unfinished).await.map(reply)
-        }
-        Call::Stop(Stop { tasks, grace, shows_ends }) => {
-            control::stop(daemon, caller, &tasks, grace, shows_ends).await.map(reply)
-        }
-        Call::Pause(Pause { tasks, paused }) => {
-            control::pause(daemon, caller, tasks, paused).await.map(reply)
-        }
-        Call::Set(Set { task, setting }) => {
-            daemon.with(|core| core.set(&task, &caller.inbox, setting)).map(reply)
-        }
-        Call::Send(SendInput { task, bytes, close }) => {
-            control::send(daemon, caller, &task, bytes, close).await.map(reply)
-        }
-        Call::Resize(Resize { task, rows, columns }) => {
-            control::resize(daemon, task, rows, columns).await.map(reply)
-        }
-        Call::Clear(Clear(tasks)) => clear::clear(daemon, caller, &tasks).await.map(reply),
-        Call::TakeWakes(TakeWakes { inbox, wait, most }) => {
-            wakes::take(daemon, caller, inbox, wait, most).await.map(reply)
-        }
-        Call::Ack(Ack(wakes)) => daemon.with(|core| core.acknowledge(&wakes)).map(reply),
-        Call::Release(Release(wakes)) => daemon.with(|core| core.release(caller, &wakes)).map(reply),
-        Call::Events(Events { since, wait }) => lookup::events(daemon, since, wait).await.map(reply),
-        Call::Revision(Revision { seen }) => daemon
-            .until(Topic::Anything, |core| Ok(Some(core.revision).filter(|&now| Some(now) != seen)))
-            .await
-            .map(reply),
-        Call::Groups => daemon.with(|core| Ok(core.group_views())).map(reply),
-        Call::Group(ChangeGroup { name, change }) => {
-            daemon.with(|core| core.once(caller, |core| core.change_group(&name, &change))).map(reply)
-        }
-        Call::Reported(Reported(task)) => daemon.with(|core| {
-            core.touch_task(task);
-            Ok(reply(()))
-        }),
-        Call::Grace(Grace(task)) => daemon.with(|core| Ok(reply(core.task(task)?.life.stop))),
-        Call::Anchor => logout::anchor(daemon).await.map(reply),
-        Call::Doctor => doctor::checks(daemon).await.map(reply),
-        Call::DaemonStatus => daemon.with(|core| {
-            let state = core.paths.state.display().to_string();
-            Ok(reply(DaemonStatus {
-                pid: std::process::id(),
-                version: crate::VERSION.into(),
-                backend: core.backends.automatic(),
-                state,
-            }))
-        }),
-        Call::DaemonStop => daemon.with(|core| {
-            core.end(Ending::Stop);
-            Ok(reply(core.group_views().iter().map(|group| group.queued).sum::<usize>()))
-        }),
-        Call::Notify(request) => notifier::serve(daemon, request).await,
-        Call::Schedule(request) => schedules::serve(daemon, caller, request).await,
-        Call::Conversation(request) => conversations::serve(daemon, caller, request).await,
+        Ok(_) => false,
+        Err(_) => serde_json::from_slice::<Envelope<IgnoredAny>>(line)
+            .is_ok_and(|envelope| is_newer(&envelope.version)),
     }
+}
+
+fn failure(error: &Error) -> Vec<u8> {
+    to_line(&Result::<(), _>::Err(error))
 }

@@ -1,242 +1,276 @@
-//! Reading a running task's log for output wakes. It goes on from a stored
-//! offset, so what was printed while no daemon ran is read like the rest.
+//! Reading a running task's log for output wakes. It goes on from a stored offset, so what was printed
+//! while no daemon ran is read like the rest. Between reads it holds neither the log nor a buffer.
 
-use tokio::time::Instant;
+use std::io;
+use std::rc::Rc;
 
-use super::sightings::Step;
-use super::{Core, Daemon, Topic, notifier};
+use tokio::sync::watch;
+use tokio::task::{JoinHandle, spawn_local};
+use tokio::time::{Instant, sleep_until};
+
+use super::engine::Engine;
+use super::{logs, trouble};
 use crate::client::follow::{LONGEST_UNMATCHED, PAUSE};
 use crate::error::{Context, Result};
-use crate::model::TaskId;
-use crate::model::notice::Occasion;
+use crate::model::change::Change;
 use crate::model::output::{Bucket, Progress, Rules, Verdict, condense};
 use crate::model::pattern::Pattern;
-use crate::model::spec::Mode;
+use crate::model::spec::{Mode, OutputRule};
 use crate::model::task::Task;
 use crate::model::wake::WakeKind;
+use crate::protocol::keeper::Order;
 use crate::protocol::lines::{self, Lines};
 use crate::protocol::log::LogReader;
 
-/// Up to this much is searched on the daemon's own thread, which is quicker than handing it over.
-const SMALL: u64 = 8 << 10;
 /// The most that is read before the offset is stored and timers get their turn.
 const STRIDE: u64 = 32 << 20;
 
-/// The part of a follower that may move to another thread.
-struct Reader {
-    log: LogReader,
-    pattern: Option<Pattern>,
-    lines: Lines,
-
-    tail_chars: usize,
+pub struct Follower {
+    /// Where the run's output ends, once it is over.
+    log_end: watch::Sender<Option<u64>>,
+    work: JoinHandle<()>,
 }
 
-struct Follower {
-    daemon: Daemon,
-    task: TaskId,
+struct Reading {
+    engine: Rc<Engine>,
+    task: Task,
+    pattern: Option<Pattern>,
     mode: Mode,
     rules: Rules,
     progress: Progress,
-    stored: Progress,
+    stored_offset: u64,
     /// When what has been gathered is to be sent.
     settles_at: Option<Instant>,
-    /// When the unfinished line last grew, and when it was first seen.
-    unfinished: Option<(Instant, Instant)>,
+    unfinished: Option<Unfinished>,
 }
 
-pub async fn follow(daemon: Daemon, keeper: String, task: Task) -> Result<()> {
-    let outcome = follow_to_the_end(&daemon, &keeper, &task).await;
-    daemon.with(|core| {
-        core.duty(&keeper).into_iter().for_each(|duty| duty.follower = Step::Done);
-        core.look(&keeper)
-    })?;
-    outcome
+/// A last line that has no end yet. It is matched once it has rested, or has been growing for long.
+#[derive(Clone, Copy)]
+struct Unfinished {
+    start: u64,
+    end: u64,
+    first_seen: Instant,
+    grew: Instant,
 }
 
-async fn follow_to_the_end(daemon: &Daemon, keeper: &str, task: &Task) -> Result<()> {
-    let (log, stored, rules) = daemon.with(|core| {
-        Ok((
-            core.open_log(task),
-            core.store.output_progress(task.id)?,
-            core.settings.last_good().wakes.rules(),
-        ))
-    })?;
-    let (Some(log), Some(rule)) = (log, &task.options.output) else { return Ok(()) };
-    let pattern =
-        rule.pattern.as_deref().map(Pattern::parse).transpose().context("cannot follow the output")?;
+/// One pass over the log, which may be made on another thread.
+#[derive(Clone)]
+struct Search {
+    pattern: Pattern,
+    from: u64,
+    /// Where the output ends, if it does.
+    log_end: Option<u64>,
+    stops_at_first: bool,
+    tail_chars: usize,
+    unfinished: Option<Unfinished>,
+}
 
-    let mut reader = Reader { log, pattern, lines: Lines::from(stored.offset), tail_chars: rules.tail_chars };
-    let mut follower = Follower {
-        daemon: daemon.clone(),
-        task: task.id,
+struct Found {
+    /// Those that a wake could show: the first if it is wanted, and the last that fit a tail.
+    matches: Vec<String>,
+    offset: u64,
+    unfinished: Option<Unfinished>,
+    /// How far it has read, or `None` if there is more.
+    caught_up_to: Option<u64>,
+}
+
+impl Follower {
+    /// `None` if the task asks for no output wakes.
+    pub fn start(engine: &Rc<Engine>, task: Task) -> Option<Self> {
+        let (rule, engine) = (task.options.output.clone()?, engine.clone());
+        let (log_end, ends) = watch::channel(None);
+        let work = spawn_local(async move {
+            let id = task.id;
+            // Its end and its exit wake still come.
+            if let Err(error) = follow(engine.clone(), task, rule, ends).await
+                && !engine.is_ending()
+            {
+                trouble::report(format!("task {id} makes no more output wakes: {error}"));
+            }
+        });
+        Some(Self { log_end, work })
+    }
+
+    pub async fn finish(self, log_end: u64) {
+        self.log_end.send_replace(Some(log_end));
+        self.work.await.unwrap_or_else(trouble::report);
+    }
+}
+
+async fn follow(
+    engine: Rc<Engine>,
+    task: Task,
+    rule: OutputRule,
+    mut ends: watch::Receiver<Option<u64>>,
+) -> Result<()> {
+    let (id, pattern) =
+        (task.id, rule.pattern.as_deref().map(Pattern::parse).transpose().context("its pattern is bad")?);
+    let growth = engine.subscribe([Change::Output(id)]);
+    let (progress, rules) = engine
+        .transact(|tx| Ok((tx.store().output_progress(id)?, tx.settings().last_good().wakes.rules())))
+        .await?;
+    let mut reading = Reading {
+        engine: engine.clone(),
+        task,
+        pattern,
         mode: rule.mode,
         rules,
-        progress: stored.clone(),
-        settles_at: (!stored.gathered.is_empty()).then(Instant::now),
-        stored,
+        stored_offset: progress.offset,
+        settles_at: (!progress.gathered.is_empty()).then(Instant::now),
+        progress,
         unfinished: None,
     };
-    while !follower.progress.is_done {
-        let (last, change) = daemon.with(|core| {
-            Ok((core.duty(keeper).and_then(|duty| duty.log_end), core.subscribe(&[Topic::Output(task.id)])))
-        })?;
-        let end = reader.log.end()?.min(last.unwrap_or(u64::MAX));
-        let is_behind;
-        (reader, is_behind) = follower.catch_up(reader, end, last.is_some()).await?;
-        if is_behind {
-            continue;
-        } else if last.is_some() {
+    while !reading.progress.is_done {
+        let log_end = *ends.borrow_and_update();
+        let Some(seen) = reading.pass(log_end).await? else { continue };
+        if log_end.is_some() {
             break;
         }
         // Without a pattern, nothing more needs to be known until the gathering is over.
-        if reader.pattern.is_some() || follower.settles_at.is_none() {
-            daemon.with(|core| Ok(core.keepers.get(keeper).map(|keeper| keeper.tell_beyond(end))))?;
+        if reading.pattern.is_some() || reading.settles_at.is_none() {
+            engine.transact(|tx| Ok(tx.order(id, Order::TellBeyond(seen)))).await?;
         }
-        match [follower.settles_at, follower.unfinished_due()].into_iter().flatten().min() {
-            Some(deadline) => drop(tokio::time::timeout_at(deadline, change).await),
-            None => change.await,
+        let due = reading.settles_at.into_iter().chain(reading.unfinished.map(Unfinished::due)).min();
+        tokio::select! {
+            () = growth.changed() => {}
+            changed = ends.changed() => changed.context("its link has gone")?,
+            () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
         }
     }
     Ok(())
 }
 
-impl Follower {
-    /// Deals with the output before `end`, or with a stride of it, and says whether there is more.
-    async fn catch_up(&mut self, mut reader: Reader, end: u64, is_final: bool) -> Result<(Reader, bool)> {
-        let searches = reader.pattern.is_some();
-        let (line_start, seen) = (reader.lines.offset, reader.lines.seen);
-        let is_small = !searches || end.saturating_sub(line_start) <= SMALL;
-        let wants_first = !self.progress.has_matched;
-        let read = move |reader: &mut Reader| reader.search(end, wants_first);
-        let (matches, is_behind);
-        (reader, (matches, is_behind)) = if is_small {
-            read(&mut reader).map(|found| (reader, found))?
-        } else {
-            let elsewhere =
-                tokio::task::spawn_blocking(move || read(&mut reader).map(|found| (reader, found)));
-            elsewhere.await.context("cannot read the log")??
+impl Reading {
+    /// Deals with the new output, or with a stride of it. Returns how far it has read, unless there is more.
+    async fn pass(&mut self, log_end: Option<u64>) -> Result<Option<u64>> {
+        let seen = match self.pattern.clone() {
+            Some(pattern) => self.search(pattern, log_end).await?,
+            None => Some(self.measure(log_end).await?),
         };
-        let (now, is_over) = (Instant::now(), is_final && !is_behind);
-
-        if searches {
-            self.progress.offset = reader.lines.offset;
-            self.gather(matches)?;
-            let earlier = self.unfinished.filter(|_| reader.lines.offset == line_start);
-            self.unfinished = match earlier {
-                _ if is_behind || reader.lines.unfinished().is_empty() => None,
-                _ if reader.lines.seen == seen => earlier,
-                _ => Some((now, earlier.map_or(now, |(_, first_seen)| first_seen))),
+        let is_over = log_end.is_some() && seen.is_some();
+        if self.settles_at.take_if(|due| is_over || *due <= Instant::now()).is_some() {
+            let gathered = match seen.filter(|_| self.pattern.is_none()) {
+                Some(end) => self.take_last_lines(end).await?,
+                None => std::mem::take(&mut self.progress.gathered),
             };
-            if is_over || self.unfinished_due().is_some_and(|due| due <= now) {
-                self.unfinished = None;
-                let matches = reader.search_unfinished();
-                self.progress.offset = reader.lines.offset;
-                self.gather(matches)?;
-            }
-        } else if end > self.progress.offset {
-            self.settles_at.get_or_insert(now + self.rules.settle);
-        }
-        if self.settles_at.take_if(|due| is_over || *due <= now).is_some() {
-            let mut gathered = std::mem::take(&mut self.progress.gathered);
-            if reader.pattern.is_none() {
-                let output =
-                    lines::last_lines(&reader.log, self.progress.offset, end, self.rules.tail_chars)?;
-                (gathered, self.progress.offset) = (condense(&output, self.rules.tail_chars), end);
-            }
-            if reader.pattern.is_some() || !gathered.is_empty() {
-                self.wake(gathered)?;
+            if self.pattern.is_some() || !gathered.is_empty() {
+                self.wake(gathered).await?;
             }
         }
         // Searching again after a crash is harmless, so the offset alone is seldom worth a write.
-        let but_for_offset = Progress { offset: self.stored.offset, ..self.progress.clone() };
-        if but_for_offset != self.stored || is_over || self.progress.offset >= self.stored.offset + STRIDE {
-            self.daemon.clone().with(|core| self.store(core))?;
+        if self.progress.offset >= self.stored_offset + if is_over { 1 } else { STRIDE } {
+            self.stored_offset = self.progress.offset;
+            self.engine.transact(|tx| tx.store().save_output_progress(self.task.id, &self.progress)).await?;
         }
-        Ok((reader, is_behind))
+        Ok(seen)
     }
 
-    fn unfinished_due(&self) -> Option<Instant> {
-        self.unfinished.map(|(grew, first_seen)| (grew + PAUSE).min(first_seen + LONGEST_UNMATCHED))
-    }
+    async fn search(&mut self, pattern: Pattern, log_end: Option<u64>) -> Result<Option<u64>> {
+        let (from, stops_at_first, tail_chars) =
+            (self.progress.offset, !self.progress.has_matched, self.rules.tail_chars);
+        let search =
+            Search { pattern, from, log_end, stops_at_first, tail_chars, unfinished: self.unfinished.take() };
+        let Some(mut found) = logs::read(&self.task, from, move |log| search.run(log)).await? else {
+            return Ok(Some(from));
+        };
+        (self.progress.offset, self.unfinished) = (found.offset, found.unfinished);
 
-    fn gather(&mut self, mut matches: Vec<String>) -> Result<()> {
-        let first = (!matches.is_empty() && !self.progress.has_matched).then(|| matches.remove(0));
-        if !matches.is_empty() {
-            matches.insert(0, std::mem::take(&mut self.progress.gathered));
-            self.progress.gathered = condense(&matches.join("\n"), self.rules.tail_chars);
+        let first = (stops_at_first && !found.matches.is_empty()).then(|| found.matches.remove(0));
+        if !found.matches.is_empty() {
+            found.matches.insert(0, std::mem::take(&mut self.progress.gathered));
+            self.progress.gathered = condense(&found.matches.join("\n"), tail_chars);
             self.settles_at.get_or_insert(Instant::now() + self.rules.settle);
         }
-        let Some(first) = first else { return Ok(()) };
-        self.progress.has_matched = true;
-        self.wake(first)
+        if let Some(first) = first {
+            self.progress.has_matched = true;
+            self.wake(first).await?;
+        }
+        Ok(found.caught_up_to)
     }
 
-    fn wake(&mut self, tail: String) -> Result<()> {
-        self.daemon.clone().with(|core| {
-            let task = core.task(self.task)?;
-            let verdict = self.progress.judge(&tail, self.mode, &core.store.bucket(&task)?, &self.rules);
-            self.store(core)?;
-            match verdict {
-                Verdict::Silence => return Ok(()),
-                Verdict::BudgetSpent => core.wake(WakeKind::Budget, &task, String::new())?,
-                Verdict::Wake => {
-                    core.store.save_bucket(&task, &Bucket::of(&tail))?;
-                    core.announce(&task, "output_matched")?;
-                    notifier::announce(core, &task, Occasion::Matched(&tail))?;
-                    core.wake(WakeKind::Output, &task, tail)?;
+    /// Without a pattern, any output begins a gathering.
+    async fn measure(&mut self, log_end: Option<u64>) -> Result<u64> {
+        let length = logs::read(&self.task, u64::MAX, LogReader::end).await?;
+        let end = length.unwrap_or(0).min(log_end.unwrap_or(u64::MAX));
+        if end > self.progress.offset {
+            self.settles_at.get_or_insert(Instant::now() + self.rules.settle);
+        }
+        Ok(end)
+    }
+
+    async fn take_last_lines(&mut self, end: u64) -> Result<String> {
+        let (from, chars) = (std::mem::replace(&mut self.progress.offset, end), self.rules.tail_chars);
+        let output =
+            logs::read(&self.task, u64::MAX, move |log| lines::last_lines(log, from, end, chars)).await?;
+        Ok(condense(&output.unwrap_or_default(), chars))
+    }
+
+    async fn wake(&mut self, tail: String) -> Result<()> {
+        self.stored_offset = self.progress.offset;
+        self.engine
+            .transact(|tx| {
+                let task = tx.task(self.task.id)?;
+                let verdict = self.progress.judge(&tail, self.mode, &tx.store().bucket(&task)?, &self.rules);
+                tx.store().save_output_progress(task.id, &self.progress)?;
+                match verdict {
+                    Verdict::Silence => Ok(()),
+                    Verdict::BudgetSpent => tx.add_wake(WakeKind::Budget, &task, String::new()),
+                    Verdict::Wake => {
+                        tx.store().save_bucket(&task, &Bucket::of(&tail))?;
+                        tx.announce_match(&task, tail)
+                    }
                 }
-            }
-            core.after_commit(|_| Ok(()));
-            Ok(())
-        })
-    }
-
-    fn store(&mut self, core: &mut Core) -> Result<()> {
-        self.stored = self.progress.clone();
-        core.store.save_output_progress(self.task, &self.progress)
+            })
+            .await
     }
 }
 
-impl Reader {
-    /// The matches that a wake could show: the first if it is wanted, and the last that fit a tail.
-    /// Also says whether more is left to search.
-    fn search(&mut self, end: u64, wants_first: bool) -> Result<(Vec<String>, bool)> {
-        let Some(pattern) = &self.pattern else { return Ok(Default::default()) };
-        let (mut matches, stop) = (Vec::new(), self.lines.offset + STRIDE);
-        while let Some(text) = self.lines.next(&self.log, end)? {
-            let mut found: Vec<&[u8]> = pattern.lines(text).collect();
-            found.dedup();
-            let mut room = 2 * self.tail_chars;
-            let fitting = found.iter().rev().take_while(|line| {
-                let has_room = room > 0;
-                room = room.saturating_sub(line.len());
-                has_room
-            });
-            let fitting = fitting.count();
-            let first = found.first().filter(|_| wants_first && fitting < found.len());
-            matches.extend(
-                first
-                    .into_iter()
-                    .chain(&found[found.len() - fitting..])
-                    .map(|line| pattern.excerpt(line, self.tail_chars)),
-            );
-            if (wants_first && !matches.is_empty()) || self.lines.offset >= stop {
-                return Ok((matches, true));
+impl Unfinished {
+    fn due(self) -> Instant {
+        (self.grew + PAUSE).min(self.first_seen + LONGEST_UNMATCHED)
+    }
+}
+
+impl Search {
+    fn run(&self, log: &LogReader) -> io::Result<Found> {
+        let end = log.end()?.min(self.log_end.unwrap_or(u64::MAX));
+        let (mut lines, mut matches) = (Lines::from(self.from), Vec::new());
+        while let Some(text) = lines.next(log, end)? {
+            matches.extend(self.excerpts(text));
+            if (self.stops_at_first && !matches.is_empty()) || lines.offset >= self.from + STRIDE {
+                return Ok(Found { matches, offset: lines.offset, unfinished: None, caught_up_to: None });
             }
         }
-        Ok((matches, false))
+        let now = Instant::now();
+        let mut unfinished = (!lines.unfinished().is_empty()).then(|| match self.unfinished {
+            Some(known) if (known.start, known.end) == (lines.offset, lines.seen) => known,
+            Some(known) if known.start == lines.offset => Unfinished { end: lines.seen, grew: now, ..known },
+            _ => Unfinished { start: lines.offset, end: lines.seen, first_seen: now, grew: now },
+        });
+        if unfinished.take_if(|line| self.log_end.is_some() || line.due() <= now).is_some() {
+            let last = self.excerpts(lines.unfinished());
+            // Otherwise it would match again when it is finished.
+            if !last.is_empty() {
+                lines.offset = lines.seen;
+            }
+            matches.extend(last);
+        }
+        Ok(Found { matches, offset: lines.offset, unfinished, caught_up_to: Some(end) })
     }
 
-    fn search_unfinished(&mut self) -> Vec<String> {
-        let Some(pattern) = &self.pattern else { return Vec::new() };
-        let matches: Vec<_> = pattern
-            .lines(self.lines.unfinished())
-            .map(|line| pattern.excerpt(line, self.tail_chars))
-            .collect();
-        // Otherwise it would match again when it is finished.
-        if !matches.is_empty() {
-            self.lines.skip_unfinished();
+    fn excerpts(&self, text: &[u8]) -> Vec<String> {
+        let mut found: Vec<&[u8]> = self.pattern.lines(text).collect();
+        found.dedup();
+        let (mut start, mut room) = (found.len(), 2 * self.tail_chars);
+        while start > 0 && room > 0 {
+            start -= 1;
+            room = room.saturating_sub(found[start].len());
         }
-        matches
+        let first = found.first().filter(|_| self.stops_at_first && start > 0);
+        first
+            .into_iter()
+            .chain(&found[start..])
+            .map(|line| self.pattern.excerpt(line, self.tail_chars))
+            .collect()
     }
 }

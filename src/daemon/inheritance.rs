@@ -8,14 +8,14 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 
 use crate::backend::manager::own_unit;
 use crate::model::environment::Environment;
-use crate::sys::raw;
+use crate::sys::limits;
 
 /// Undoes what can be undone: soft limits, the choice of CPUs and, for root, niceness.
 pub fn shed() {
-    for (resource, _, hard) in raw::ulimits() {
+    for (resource, _, hard) in limits::ulimits() {
         // An unlimited stack would change how programs are laid out in memory.
         if ![libc::RLIMIT_STACK, libc::RLIMIT_CORE].contains(&(resource as _)) {
-            raw::set_ulimit(resource, hard, hard);
+            limits::set_ulimit(resource, hard, hard);
         }
     }
     if own_unit().is_none() {
@@ -29,7 +29,7 @@ pub fn shed() {
 /// Whether this caller would start a daemon that gives its tasks more: hard limits and niceness
 /// cannot be undone.
 pub fn falls_short(caller: &Environment, pid: Option<i32>) -> bool {
-    static OWN: LazyLock<Vec<(u32, u64, u64)>> = LazyLock::new(raw::ulimits);
+    static OWN: LazyLock<Vec<(u32, u64, u64)>> = LazyLock::new(limits::ulimits);
     let is_stricter =
         |(own, wanted): (&(u32, u64, u64), &(u32, u64, u64))| own.0 == wanted.0 && own.2 < wanted.2;
     let niceness = |pid| getpriority_process(pid).unwrap_or(0).max(0);

@@ -11,7 +11,7 @@ use crate::error::{Context, Result};
 use crate::model::bytes::Bytes;
 use crate::sys::files;
 
-const FILE: &str = "instance.json";
+pub const FILE: &str = "instance.json";
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Instance {
@@ -38,6 +38,11 @@ impl Instance {
             config: self.config.as_path().into(),
             home: self.home.as_path().into(),
         }
+    }
+
+    /// If its file has been deleted. One that is there may be a later launcher's.
+    pub fn restore(&self) -> io::Result<()> {
+        if fs::exists(FILE)? { Ok(()) } else { self.save() }
     }
 
     /// On a full disk the daemon starts as it last did, since `stop` and `clear` need it.

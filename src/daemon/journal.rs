@@ -1,5 +1,7 @@
-//! The daemon's own log: journald where there is one, else standard error.
+//! The daemon's own log: journald where there is one, else a file in the state folder.
 
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::sync::OnceLock;
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
@@ -7,9 +9,9 @@ use std::time::Duration;
 use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::prelude::*;
 
-use super::launch::DAEMON_LOG;
 use crate::model::TaskId;
 
+pub const DAEMON_LOG: &str = "daemon.log";
 const LARGEST_FILE: u64 = 8 << 20;
 
 enum Entry {
@@ -24,13 +26,11 @@ pub fn is_available() -> bool {
     std::path::Path::new("/run/systemd/journal/socket").exists()
 }
 
-pub fn start() {
+pub fn start(tag: String) {
+    let _ = INSTANCE.set(tag);
     let journald = tracing_journald::layer().ok().map(|layer| layer.with_field_prefix(None));
     let file = journald.is_none().then(|| {
-        tracing_subscriber::fmt::layer()
-            .with_target(false)
-            .with_writer(std::io::stderr)
-            .log_internal_errors(false)
+        tracing_subscriber::fmt::layer().with_target(false).with_writer(open_file).log_internal_errors(false)
     });
     let _ = tracing::subscriber::set_global_default(
         tracing_subscriber::registry().with(LevelFilter::INFO).with(journald).with(file),
@@ -46,18 +46,25 @@ pub fn start() {
                 }
                 Entry::Flush(done) => drop(done.send(())),
             }
-            if count % 1000 == 0 && std::fs::metadata(DAEMON_LOG).is_ok_and(|file| file.len() > LARGEST_FILE)
-            {
-                let _ = std::fs::File::create(DAEMON_LOG);
+            if count % 1000 == 0 && fs::metadata(DAEMON_LOG).is_ok_and(|file| file.len() > LARGEST_FILE) {
+                let _ = File::create(DAEMON_LOG);
             }
         }
     });
 }
 
-pub static INSTANCE: OnceLock<String> = OnceLock::new();
+static INSTANCE: OnceLock<String> = OnceLock::new();
 
 fn instance() -> &'static str {
     INSTANCE.get().map_or("", String::as_str)
+}
+
+/// For each entry, so that a deleted file is made again. Standard error is the file as it was at the start.
+fn open_file() -> Box<dyn Write> {
+    match File::options().append(true).create(true).open(DAEMON_LOG) {
+        Ok(file) => Box::new(file),
+        Err(_) => Box::new(io::stderr()),
+    }
 }
 
 pub fn note(task: TaskId, what: String) {

@@ -12,13 +12,16 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify;
 
 use super::instance::Instance;
+use super::journal::DAEMON_LOG;
 use crate::backend::Failure;
 use crate::backend::manager::{Manager, Scope, error_name, service};
 use crate::config::paths::{self, Paths};
 use crate::error::{Context, Error, Result};
+use crate::protocol::wire::PING;
 use crate::protocol::{claim, log};
 
-pub const DAEMON_LOG: &str = "daemon.log";
+/// The exit status on which systemd starts the daemon again, unless it was stopping it.
+pub const RESTART_STATUS: i32 = 75;
 const MANAGER_PATIENCE: Duration = Duration::from_secs(5);
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -57,10 +60,15 @@ fn prepare_folder(state: &Path) -> io::Result<()> {
     if folder.mode() & 0o077 != 0 {
         fs::set_permissions(".", fs::Permissions::from_mode(0o700))?;
     }
+    Ok(())
+}
+
+pub fn make_subfolders() -> io::Result<()> {
     [claim::FOLDER, log::FOLDER].into_iter().try_for_each(fs::create_dir_all)
 }
 
 async fn start(mut instance: Instance) -> Result<()> {
+    make_subfolders()?;
     let one_at_a_time = File::open(claim::FOLDER)?;
     // Some network file systems cannot lock a folder. The daemon's own lock still keeps it single.
     let _ = one_at_a_time.lock();
@@ -104,8 +112,7 @@ async fn start(mut instance: Instance) -> Result<()> {
 /// A daemon that is being killed may close its links before its socket, so only an answer counts.
 pub fn answers() -> bool {
     crate::client::connect(Path::new(".")).is_ok_and(|mut socket| {
-        socket.write_all(super::connection::PING).is_ok()
-            && socket.read(&mut [0]).is_ok_and(|length| length > 0)
+        socket.write_all(PING).is_ok() && socket.read(&mut [0]).is_ok_and(|length| length > 0)
     })
 }
 
@@ -143,7 +150,7 @@ async fn start_unit(manager: &Manager, program: &Path, paths: &Paths) -> Result<
             ("OOMPolicy", "continue".into()),
             ("TasksMax", u64::MAX.into()),
         ]);
-        let statuses_and_signals = (vec![super::serve::RESTART_STATUS], Vec::<i32>::new());
+        let statuses_and_signals = (vec![RESTART_STATUS], Vec::<i32>::new());
         properties.extend([
             ("Restart", "on-abnormal".into()),
             ("RestartForceExitStatus", statuses_and_signals.into()),

@@ -1,47 +1,36 @@
-//! `bgctld`: the one writer of the database, and the loop that joins the parts.
-//!
-//! It has one thread. Each part is an async task that borrows the [`Core`] between its awaits; see
-//! [`handle`]. Nothing is said or done outside before the change behind it has been committed.
+//! `bgctld`. It has one thread, on which each part is an async task. The [`engine`] owns the state; the
+//! others own theirs, send it inputs, and hear of what it has committed. [`serve`] joins them.
 
-mod assignment;
-mod clear;
+mod admission;
+mod api;
+mod clearing;
 mod connection;
-mod control;
-mod conversations;
-mod core;
-mod doctor;
-mod early_ends;
-mod flood;
+mod descriptors;
+mod engine;
+mod folder;
 mod follower;
-mod handle;
+mod inboxes;
 mod inheritance;
 mod instance;
 mod journal;
 mod journal_copy;
-mod keepers;
-pub mod launch;
+mod launch;
+mod links;
 mod logout;
+mod logs;
 mod lookup;
 mod notifier;
-mod queueing;
-mod recovery;
-mod rerun;
 mod schedules;
 mod serve;
-mod settings;
-mod sightings;
-mod submit;
-mod waiting;
-mod wakes;
+mod trigger;
+mod trouble;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use self::core::Core;
 use crate::config::paths::Paths;
 use crate::error::{Error, Result};
-use crate::sys::{alarm, raw};
-use handle::{Daemon, Topic};
+use crate::sys::signals;
 
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
@@ -57,12 +46,12 @@ fn run(arguments: &[OsString]) -> Result<ExitCode> {
         (Some("drive"), []) => return crate::drivers::main(),
         (Some("relay"), []) => detached(crate::drivers::ssh::relay::serve()),
         (Some("serve"), []) => detached(serve::serve()),
-        (Some("launch"), []) => detached(async { launch::relaunch().await }),
+        (Some("launch"), []) => detached(launch::relaunch()),
         (Some("launch"), [state, config, home]) => {
             detached(launch::launch(Paths { state: state.into(), config: config.into(), home: home.into() }))
         }
-        (Some("boot"), [state]) => detached(schedules::summons::boot(state.as_ref())),
-        (Some("tick"), [state, name]) => detached(schedules::summons::tick(state.as_ref(), name)),
+        (Some("boot"), [state]) => detached(trigger::boot(state.as_ref())),
+        (Some("tick"), [state, name]) => detached(trigger::tick(state.as_ref(), name)),
         (Some("--version"), []) => {
             println!("bgctld {}", crate::VERSION);
             Ok(())
@@ -74,11 +63,12 @@ fn run(arguments: &[OsString]) -> Result<ExitCode> {
 
 /// Runs free of the terminal, the descriptors, the signals and the umask of whoever started it.
 fn detached(work: impl Future<Output = Result<()>>) -> Result<()> {
-    raw::forget_inherited_signals_and_descriptors();
+    signals::forget_inheritance();
     let _ = rustix::process::setsid();
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = tokio::task::LocalSet::new().block_on(&runtime, work);
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build_local(Default::default())?;
+    let outcome = runtime.block_on(work);
     runtime.shutdown_background();
     outcome
 }

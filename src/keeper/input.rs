@@ -2,13 +2,12 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 
 const MOST_UNREAD: usize = 16 << 20;
 const KEYS_REMEMBERED: usize = 64;
 const END_OF_TRANSMISSION: u8 = 4;
 
-#[derive(Default)]
 pub struct Input {
     file: Option<File>,
     is_terminal: bool,
@@ -20,7 +19,8 @@ pub struct Input {
 
 impl Input {
     pub fn new(file: Option<File>, is_terminal: bool) -> Self {
-        Self { file, is_terminal, ..Self::default() }
+        let (unwritten, keys) = Default::default();
+        Self { file, is_terminal, unwritten, is_closing: false, is_mid_line: false, keys }
     }
 
     pub fn accept(&mut self, key: &str, bytes: &[u8], close: bool) -> Result<(), &'static str> {
@@ -57,8 +57,11 @@ impl Input {
         while let Some(mut file) = self.blocked() {
             match file.write(self.unwritten.as_slices().0) {
                 Ok(written) => drop(self.unwritten.drain(..written)),
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
-                Err(_) => self.file = None,
+                // A terminal says that it is closed with EIO.
+                Err(error) if matches!(error.raw_os_error(), Some(libc::EPIPE | libc::EIO)) => {
+                    self.file = None
+                }
+                Err(_) => return,
             }
         }
         if self.is_closing {

@@ -1,9 +1,10 @@
-//! The keeper's line to the daemon. It may break at any time; nothing but speed depends on it.
+//! The keeper's line to the daemon. It may break at any time; the claim file has all that must last.
 
 use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
+use rustix::io::Errno;
 use rustix::net::{SendFlags, send};
 
 use crate::protocol::keeper::{GREETING, Notice, Order};
@@ -14,65 +15,74 @@ pub struct Link {
     received: Vec<u8>,
     /// How much of `received` is known to hold no line end.
     searched: usize,
+    unsent: Vec<u8>,
     heard_farewell: bool,
 }
 
 impl Link {
     pub fn from_stdin() -> io::Result<Self> {
-        let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+        Self::over(io::stdin().as_fd().try_clone_to_owned()?.into())
+    }
+
+    pub fn connect(name: &str) -> io::Result<Self> {
+        let mut link = Self::over(UnixStream::connect(SOCKET)?)?;
+        link.unsent.extend(format!("{GREETING}{name}\n").bytes());
+        Ok(link)
+    }
+
+    fn over(socket: UnixStream) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
-        Ok(Self::over(socket))
-    }
-
-    fn over(socket: UnixStream) -> Self {
-        Self { socket: Some(socket), received: Vec::new(), searched: 0, heard_farewell: false }
-    }
-
-    pub fn reconnect(&mut self, name: &str) {
-        let Ok(socket) = UnixStream::connect(SOCKET) else { return };
-        if socket.set_nonblocking(true).is_ok() {
-            *self = Self::over(socket);
-            self.write(format!("{GREETING}{name}\n").as_bytes());
-        }
+        Ok(Self {
+            socket: Some(socket),
+            received: Vec::new(),
+            searched: 0,
+            unsent: Vec::new(),
+            heard_farewell: false,
+        })
     }
 
     pub fn socket(&self) -> Option<&UnixStream> {
         self.socket.as_ref()
     }
 
-    pub fn daemon_crashed(&mut self) -> bool {
-        self.receive();
-        while self.socket.is_none() && self.next_order().is_some() {}
-        self.socket.is_none() && !self.heard_farewell
+    /// The descriptor to wait on, while there is something to write.
+    pub fn blocked(&self) -> Option<&UnixStream> {
+        self.socket().filter(|_| !self.unsent.is_empty())
     }
 
-    pub fn forget_crash(&mut self) {
-        self.heard_farewell = true;
+    /// True once, if the daemon has gone without a farewell. Call it when all orders have been taken.
+    pub fn take_crash(&mut self) -> bool {
+        self.socket.is_none() && !std::mem::replace(&mut self.heard_farewell, true)
     }
 
     pub fn send(&mut self, notice: &Notice) {
-        self.write(&to_line(notice));
+        if self.socket.is_some() {
+            self.unsent.extend(to_line(notice));
+            self.flush();
+        }
     }
 
-    /// Never blocks: a notice answers an order or marks a rare change, so the buffer has room.
-    fn write(&mut self, line: &[u8]) {
-        if let Some(socket) = &self.socket {
-            let _ = send(socket, line, SendFlags::NOSIGNAL);
+    pub fn flush(&mut self) {
+        let Some(socket) = self.blocked() else { return };
+        match send(socket, &self.unsent, SendFlags::NOSIGNAL) {
+            Ok(sent) => drop(self.unsent.drain(..sent)),
+            Err(Errno::PIPE | Errno::CONNRESET) => self.unsent.clear(),
+            // It is still to be sent.
+            Err(_) => {}
         }
     }
 
     pub fn receive(&mut self) {
         let Some(socket) = &mut self.socket else { return };
-        self.received.reserve(2048);
         match socket.read_to_end(&mut self.received) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            Err(error) if error.kind() != io::ErrorKind::ConnectionReset => {}
             _ => self.socket = None,
         }
     }
 
     pub fn next_order(&mut self) -> Option<Order> {
         loop {
-            let Some(end) = self.received[self.searched..].iter().position(|&byte| byte == b'\n') else {
+            let Some(end) = memchr::memchr(b'\n', &self.received[self.searched..]) else {
                 self.searched = self.received.len();
                 return None;
             };
@@ -80,6 +90,7 @@ impl Link {
             match serde_json::from_slice(&std::mem::replace(&mut self.received, rest)) {
                 Ok(Order::Farewell) => self.heard_farewell = true,
                 Ok(order) => return Some(order),
+                // From a daemon of another version.
                 Err(_) => {}
             }
         }

@@ -3,11 +3,13 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
 
 use rustix::fs::{Mode, OFlags, fstatvfs};
 
 use crate::protocol::log::{self, Layout};
+use crate::sys::files;
 
 /// The end that survives when the disk is short of room.
 const SHORT_TAIL: u64 = 256 << 10;
@@ -17,6 +19,7 @@ const BYTES_BETWEEN_DISK_CHECKS: u64 = 256 << 10;
 const PAGE: u64 = 4 << 10;
 
 pub struct LogWriter {
+    path: PathBuf,
     file: File,
     layout: Layout,
     most: u64,
@@ -32,13 +35,13 @@ pub struct LogWriter {
 impl LogWriter {
     pub fn open(task: u64, log_max: Option<u64>) -> io::Result<Self> {
         let path = log::path(task);
-        let file =
-            File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
+        let file = files::open_or_create(&path)?;
         let layout = Layout::new(task, log_max);
         let length = file.metadata()?.len();
         let cut = if length > layout.head { layout.dropped(&file)? } else { None };
         let most = log_max.unwrap_or(u64::MAX);
         Ok(Self {
+            path,
             file,
             layout,
             most,
@@ -60,7 +63,7 @@ impl LogWriter {
     }
 
     pub fn append(&mut self, bytes: &[u8]) {
-        self.retry_refused();
+        self.catch_up();
         let rest = if self.refused.is_empty() { self.write(bytes) } else { bytes };
         self.refused.extend(rest);
         let excess = self.refused.len().saturating_sub(SHORT_TAIL as usize);
@@ -68,7 +71,12 @@ impl LogWriter {
         self.lost += excess as u64;
     }
 
-    pub fn retry_refused(&mut self) {
+    /// The disk has refused some output, which [`Self::catch_up`] would try again.
+    pub fn is_behind(&self) -> bool {
+        !self.refused.is_empty()
+    }
+
+    pub fn catch_up(&mut self) {
         if self.lost > 0 {
             let note = format!("\n[bgctl dropped {} bytes here: the disk was full]\n", self.lost);
             if self.file.write_all_at(note.as_bytes(), self.length).is_err() {
@@ -82,10 +90,22 @@ impl LogWriter {
         self.refused = self.write(&refused).to_vec();
     }
 
-    pub fn sync(&self) {
-        if self.length > 0 {
-            let _ = self.file.sync_data();
+    pub fn sync(&self) -> io::Result<()> {
+        if self.length > 0 { self.file.sync_data() } else { Ok(()) }
+    }
+
+    /// Makes a deleted log again. Whoever deleted it may want the room, so a long one loses its middle.
+    pub fn restore(&mut self) -> io::Result<()> {
+        if self.file.metadata()?.nlink() > 0 {
+            return Ok(());
         }
+        self.make_room();
+        // Nobody will ask once the whole state folder has gone.
+        let Some(mut file) = files::unless_missing(files::open_or_create(&self.path))? else { return Ok(()) };
+        self.file.rewind()?;
+        io::copy(&mut self.file, &mut file)?;
+        self.file = file;
+        Ok(())
     }
 
     /// Returns what the disk would not take.
@@ -102,7 +122,7 @@ impl LogWriter {
                     self.unchecked += written as u64;
                     bytes = &bytes[written..];
                 }
-                _ if self.make_room() => {}
+                Err(error) if is_out_of_room(&error) && self.make_room() => {}
                 _ => break,
             }
         }
@@ -156,4 +176,9 @@ impl LogWriter {
         copy.rewind()?;
         Ok((copy, length))
     }
+}
+
+fn is_out_of_room(error: &io::Error) -> bool {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
 }

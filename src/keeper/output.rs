@@ -13,7 +13,7 @@ const FIRST_READ: usize = 1 << 10;
 
 pub struct Output {
     pub log: LogWriter,
-    /// From the command's start until its last writer has closed it.
+    /// Until its last writer has closed it.
     pub source: Option<File>,
     buffer: Vec<u8>,
     has_large_pipe: bool,
@@ -21,8 +21,8 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn new(log: LogWriter) -> Self {
-        Self { log, source: None, buffer: Vec::new(), has_large_pipe: false, tell_beyond: None }
+    pub fn new(log: LogWriter, source: File) -> Self {
+        Self { log, source: Some(source), buffer: Vec::new(), has_large_pipe: false, tell_beyond: None }
     }
 
     /// Returns how many bytes there were.
@@ -39,11 +39,13 @@ impl Output {
         self.buffer.reserve_exact(room);
 
         match rustix::io::read(source, spare_capacity(&mut self.buffer)) {
-            Ok(1..) | Err(Errno::AGAIN | Errno::INTR) => {}
-            Ok(0) | Err(_) => {
+            // A terminal says that it is closed with an error.
+            Ok(0) | Err(Errno::IO) => {
                 self.source = None;
                 return 0;
             }
+            // After any other error the output is still there for the next read.
+            Ok(1..) | Err(_) => {}
         }
         // Large pipes count against a per-user allowance, so only a task that fills its own gets one.
         if !self.has_large_pipe && self.buffer.len() >= 32 << 10 {
@@ -63,7 +65,7 @@ impl Output {
         {
             left = left.saturating_sub(copied);
         }
-        self.log.retry_refused();
+        self.log.catch_up();
     }
 
     pub fn watch_beyond(&mut self, offset: u64) {

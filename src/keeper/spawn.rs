@@ -1,20 +1,29 @@
 //! Starting the command, with exactly what its caller had.
 
+use std::convert::Infallible;
 use std::ffi::CString;
-use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::fs::{self, File};
+use std::io::{self, PipeReader, Read, Seek, Write};
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
 
+use nix::errno::Errno;
 use nix::sys::signal::SigSet;
+use nix::unistd::execve;
 use rustix::fs::{MemfdFlags, Mode, OFlags, fcntl_setfl, fstat, memfd_create};
-use rustix::process::{chdir, getpriority_process, ioctl_tiocsctty, setpriority_process, setsid, umask};
+use rustix::process::{getpriority_process, ioctl_tiocsctty, setpriority_process, setsid, umask};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::termios::{Winsize, tcsetwinsize};
 
+use super::meter::Meter;
+use crate::model::bytes::Bytes;
+use crate::model::environment::Environment;
 use crate::model::spec::Stdin;
+use crate::model::text;
+use crate::programs;
 use crate::protocol::keeper::Assignment;
-use crate::sys::raw;
+use crate::sys::{child, limits, signals};
 
 const GENTLE_NICENESS: i32 = 10;
 
@@ -68,42 +77,94 @@ impl Streams {
         Ok(Self { ends, stdin: terminal.try_clone()?, stdout: terminal })
     }
 
-    pub fn output_inode(&self) -> Option<u64> {
-        fstat(&self.stdout).ok().map(|status| status.st_ino)
+    pub fn output_inode(&self) -> io::Result<u64> {
+        Ok(fstat(&self.stdout)?.st_ino)
     }
 
-    /// Returns the command's pid. The command leads a session of its own.
-    pub fn spawn(self, assignment: &Assignment) -> io::Result<(i32, Ends)> {
-        let environment = &assignment.environment;
-        let argv =
-            assignment.argv.iter().map(|word| CString::new(&*word.0)).collect::<Result<Vec<_>, _>>()?;
-        let variables = environment
-            .distinct_env()
-            .map(|(name, value)| CString::new([&name.0[..], b"=", &value.0].concat()));
-        let (env, cwd) = (variables.collect::<Result<Vec<_>, _>>()?, CString::new(&*assignment.cwd.0)?);
-        let pid = raw::spawn(&argv, &env, || {
-            setsid()?;
-            dup2_stdin(&self.stdin).and(dup2_stdout(&self.stdout)).and(dup2_stderr(&self.stdout))?;
-            chdir(&cwd)?;
-            if assignment.stdin == Stdin::Terminal {
-                ioctl_tiocsctty(&self.stdin)?;
-            }
-            if assignment.gentle {
-                setpriority_process(None, getpriority_process(None)?.max(GENTLE_NICENESS))?;
-                raw::lower_io_priority();
-            }
-            if assignment.limits.memory.is_some() {
-                // At the limit the kernel is to pick the command, never the keeper.
-                let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-            }
-            umask(Mode::from_raw_mode(environment.umask));
-            for &(resource, soft, hard) in &environment.ulimits {
-                raw::set_ulimit(resource, soft, hard);
-            }
-            raw::restore_sigpipe();
-            Ok(SigSet::empty().thread_set_mask()?)
+    /// The command leads a session of its own. Only the child touches the user's folders.
+    pub fn spawn(self, assignment: &Assignment, meter: &Meter) -> io::Result<(Command, Ends)> {
+        let (failure, mut complaint) = io::pipe()?;
+        let pid = child::fork(|| {
+            let Err(cause) = meter.check(&assignment.limits).and_then(|()| self.become_command(assignment));
+            let _ = complaint.write_all(cause.as_bytes());
         })?;
-        Ok((pid, self.ends))
+        Ok((Command { pid, failure }, self.ends))
+    }
+
+    fn become_command(&self, assignment: &Assignment) -> Result<Infallible, String> {
+        // Short enough for the exit record.
+        let cannot = |action: &str, subject: &Bytes, error: io::Error| {
+            format!("cannot {action} '{}': {error}", text::first_chars(&subject.lossy(), 200))
+        };
+        let (cwd, environment) = (&assignment.cwd, &assignment.environment);
+        self.detach(assignment).map_err(|error| format!("cannot set the command up: {error}"))?;
+        std::env::set_current_dir(cwd.as_path()).map_err(|error| cannot("enter the folder", cwd, error))?;
+        let argv = match &assignment.line {
+            Some(line) => &programs::shell_argv(line, environment, cwd.as_path()),
+            None => &assignment.argv,
+        };
+        let program = argv.first().ok_or("the command is empty")?;
+        execute(argv, environment).map_err(|error| cannot("run", program, error))
+    }
+
+    fn detach(&self, assignment: &Assignment) -> io::Result<()> {
+        setsid()?;
+        dup2_stdin(&self.stdin).and(dup2_stdout(&self.stdout)).and(dup2_stderr(&self.stdout))?;
+        if assignment.stdin == Stdin::Terminal {
+            ioctl_tiocsctty(&self.stdin)?;
+        }
+        if assignment.gentle {
+            setpriority_process(None, getpriority_process(None)?.max(GENTLE_NICENESS))?;
+            limits::lower_io_priority();
+        }
+        if assignment.limits.memory.is_some() {
+            // At the limit the kernel is to pick the command, never the keeper.
+            fs::write("/proc/self/oom_score_adj", "1000")?;
+        }
+        umask(Mode::from_raw_mode(assignment.environment.umask));
+        signals::restore_sigpipe();
+        Ok(SigSet::empty().thread_set_mask()?)
+    }
+}
+
+/// The main process.
+pub struct Command {
+    pub pid: i32,
+    failure: PipeReader,
+}
+
+impl Command {
+    /// Why it could not be executed, once it has been reaped.
+    pub fn failure(&mut self) -> Option<String> {
+        let mut cause = String::new();
+        self.failure.read_to_string(&mut cause).ok().filter(|&length| length > 0).map(|_| cause)
+    }
+}
+
+/// As `execvp` would, but with the task's own `PATH`.
+fn execute(argv: &[Bytes], environment: &Environment) -> io::Result<Infallible> {
+    let found = programs::find(argv[0].as_os_str(), environment, "".as_ref());
+    let program = match &found {
+        Some(path) => CString::new(path.as_os_str().as_bytes())?,
+        // The kernel names what is wrong with it.
+        None if argv[0].0.contains(&b'/') => CString::new(&*argv[0].0)?,
+        None => return Err(Errno::ENOENT.into()),
+    };
+    let mut argv = argv.iter().map(|word| CString::new(&*word.0)).collect::<Result<Vec<_>, _>>()?;
+    let env =
+        environment.distinct_env().map(|(name, value)| CString::new([&name.0[..], b"=", &value.0].concat()));
+    let env = env.collect::<Result<Vec<_>, _>>()?;
+    // Last, since they may leave no room for the work above.
+    for &(resource, soft, hard) in &environment.ulimits {
+        limits::set_ulimit(resource, soft, hard);
+    }
+    match execve(&program, &argv, &env) {
+        // A script with no `#!`.
+        Err(Errno::ENOEXEC) => {
+            argv.splice(..1, [c"/bin/sh".into(), program]);
+            Ok(execve(c"/bin/sh", &argv, &env)?)
+        }
+        other => Ok(other?),
     }
 }
 
@@ -114,14 +175,4 @@ pub fn resize(terminal: &File, rows: u16, columns: u16) -> io::Result<()> {
 fn nonblocking(descriptor: OwnedFd) -> io::Result<File> {
     fcntl_setfl(&descriptor, OFlags::NONBLOCK)?;
     Ok(descriptor.into())
-}
-
-/// Names the cause of a failed start, short enough for the exit record.
-pub fn explain(assignment: &Assignment, error: &io::Error) -> String {
-    let (action, subject) = match assignment.argv.first() {
-        Some(program) if assignment.cwd.as_path().is_dir() => ("run", program),
-        _ => ("enter the folder", &assignment.cwd),
-    };
-    let subject: String = subject.lossy().chars().take(200).collect();
-    format!("cannot {action} '{subject}': {error}")
 }

@@ -1,294 +1,327 @@
-//! One attempt of one task, from its claim until its last process has gone.
-
-mod control;
+//! One run of one task, from its claim until its last process has gone.
+//!
+//! Once the command has started, no error ends the keeper. What failed is tried again, and the daemon is told.
 
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant, SystemTime};
 
-use nix::sys::signal::Signal::{SIGCHLD, SIGXFSZ};
-
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::Errno;
-use rustix::process::{Signal, WaitId, WaitIdOptions, waitid};
-
-use super::cgroup::Cgroup;
+use super::control::Control;
 use super::input::Input;
+use super::link::Link;
 use super::log_writer::LogWriter;
+use super::meter::Meter;
 use super::output::Output;
-use super::spawn::{self, Streams};
-use super::{Keeper, RECONNECT, daemon_launcher};
-use crate::model::claim::{Cause, Claim, Exit, Record, Usage};
+use super::spawn::{self, Command, Streams};
+use super::station::{Station, daemon_launcher};
+use crate::model::claim::{Cause, Claim, Exit, Record};
 use crate::model::spec::{DEFAULT_GRACE, Stdin};
 use crate::protocol::claim;
 use crate::protocol::keeper::{Assignment, Notice, Order};
+use crate::sys::child::{self, Reaped};
 use crate::sys::crash;
-use crate::sys::process::{Identity, Table};
-use crate::sys::raw::{self, Reaped};
-use control::Deadlines;
+use crate::sys::process::{self, Identity, Process};
 
-const BRIEF: Duration = Duration::from_millis(5);
+/// A record is synced unless the daemon says within this time that it has committed the end.
+const COMMIT_PATIENCE: Duration = Duration::from_millis(50);
+const RETRY: Duration = Duration::from_millis(250);
 
-pub(super) struct Supervisor<'a> {
-    keeper: &'a mut Keeper,
-    cgroup: Option<Cgroup>,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Afterwards {
+    /// It has no children, and may take another task.
+    Stay,
+    Leave,
+}
+
+enum Stage {
+    Running(Command),
+    Exited(Exit),
+    /// A power cut could still lose the record.
+    Recorded {
+        record: Record,
+        sync_at: Instant,
+    },
+    /// It is synced, or committed by the daemon.
+    Safe(Record),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Children {
+    OfTask,
+    /// Some have ended since the command did, and the rest have not been looked at.
+    Unchecked,
+    /// Only a daemon that the task happened to start.
+    Strangers,
+    None,
+}
+
+struct Supervisor<'a> {
+    station: &'a mut Station,
+    stage: Stage,
+    children: Children,
     claim: Claim,
+    /// What the file holds: a claim, and whether it has the record.
+    written: Option<(Claim, bool)>,
     output: Output,
-    /// Held so that a command that has closed its terminal can open it again, as a password prompt does.
-    terminal: Option<std::os::fd::OwnedFd>,
     input: Input,
-    /// The main process, until it is reaped.
-    command: Option<i32>,
-    usage: Usage,
-    cause: Option<Cause>,
-    is_awaited: bool,
-    tell_of_start_at: Option<Instant>,
-    deadlines: Deadlines,
+    /// Held so that a command that has closed its terminal can open it again, as a password prompt does.
+    _terminal: Option<std::os::fd::OwnedFd>,
+    control: Control,
+    meter: Meter,
+    /// What has failed and is being tried again.
+    trouble: Option<String>,
+}
+
+/// After an error the command has not started.
+pub fn run(station: &mut Station, assignment: Assignment) -> io::Result<Afterwards> {
+    let trouble = match Supervisor::start(station, assignment) {
+        Ok(supervisor) => return Ok(supervisor.supervise()),
+        Err(error) => error,
+    };
+    station.link.send(&Notice::Trouble(format!("cannot start the command: {trouble}")));
+    // A blank claim has the task queued again.
+    station.file.write(None, None).or_else(|_| station.file.write(None, None))?;
+    Ok(Afterwards::Leave)
 }
 
 impl<'a> Supervisor<'a> {
-    /// Returns whether the keeper is fit to stay: it has no children, and nobody wants it gone.
-    pub fn run(keeper: &'a mut Keeper, assignment: Assignment) -> io::Result<bool> {
-        let log = LogWriter::open(assignment.task, assignment.log_max).inspect_err(|error| {
-            keeper.link.send(&Notice::Unfit(format!("cannot open the log: {error}")));
-        })?;
+    fn start(station: &'a mut Station, assignment: Assignment) -> io::Result<Self> {
+        let log = LogWriter::open(assignment.task, assignment.log_max)?;
+        let streams = Streams::open(&assignment.stdin)?;
+        let meter = if assignment.own_unit { Meter::of_unit(station.runs > 0)? } else { Meter::default() };
         let claim = Claim {
             version: claim::VERSION,
             task: assignment.task,
-            attempt: assignment.attempt,
+            run: assignment.run,
             slot: assignment.slot,
-            boot: keeper.boot.clone(),
+            boot: station.boot.clone(),
             keeper_pid: std::process::id() as i32,
             started_at: SystemTime::now(),
             log_start: log.end(),
-            pipe: None,
+            pipe: Some(streams.output_inode()?),
             command: None,
             paused: false,
             survivors: Vec::new(),
         };
-        let mut supervisor = Self {
-            keeper,
-            cgroup: assignment.own_unit.then(Cgroup::own).flatten(),
-            claim,
-            output: Output::new(log),
-            terminal: None,
-            input: Input::default(),
-            command: None,
-            usage: Usage::default(),
-            cause: None,
-            is_awaited: false,
-            tell_of_start_at: None,
-            deadlines: Deadlines::new(assignment.timeout),
-        };
-        let Some(streams) = supervisor.claim(&assignment.stdin)? else { return Ok(false) };
-        let has_started = supervisor.start(streams, assignment)?;
-        let is_childless = !has_started || supervisor.supervise()?;
-        supervisor.output.drain();
-        supervisor.output.log.sync();
-        Ok(is_childless && !matches!(supervisor.cause, Some(Cause::Stop | Cause::External)))
-    }
-
-    /// `None` if the start has been called off.
-    fn claim(&mut self, stdin: &Stdin) -> io::Result<Option<io::Result<Streams>>> {
-        let streams = Streams::open(stdin);
-        self.claim.pipe = streams.as_ref().ok().and_then(Streams::output_inode);
         crash::point("keeper-before-claim");
-        self.keeper.file.write_claim(&self.claim)?;
-        // Only now: a new daemon that has not signalled by now will see the claim.
-        if self.keeper.is_called_off()? {
-            return self.keeper.file.withdraw_claim().map(|()| None);
-        }
-        crash::point("keeper-before-claim-sync");
-        self.keeper.file.sync()?;
-        crash::point("keeper-after-claim-sync");
-        Ok(Some(streams))
-    }
-
-    fn start(&mut self, streams: io::Result<Streams>, assignment: Assignment) -> io::Result<bool> {
-        let started = Cgroup::check(self.cgroup.as_ref(), &assignment.limits).and_then(|()| {
-            let spawned = streams.and_then(|streams| streams.spawn(&assignment));
-            spawned.map_err(|error| spawn::explain(&assignment, &error))
-        });
-        let (pid, ends) = match started {
-            Ok(started) => started,
-            Err(cause) => return self.record(Exit::NotStarted(cause)).map(|()| false),
-        };
+        station.file.write(Some(&claim), None)?;
+        crash::point("keeper-after-claim");
+        let (command, ends) = streams.spawn(&assignment, &meter)?;
         crash::point("keeper-after-spawn");
-        self.command = Some(pid);
-        (self.output.source, self.terminal) = (Some(ends.output), ends.terminal);
-        self.input = Input::new(ends.input, assignment.stdin == Stdin::Terminal);
-        self.deadlines.run_clock(true);
-        self.claim.command = Identity::of(pid);
-        self.keeper.file.write_claim(&self.claim)?;
-        self.tell_of_start_at =
-            Some(Instant::now() + if assignment.may_be_brief { BRIEF } else { Duration::ZERO });
-        crash::point("keeper-after-start");
-        Ok(true)
+        Ok(Self {
+            station,
+            stage: Stage::Running(command),
+            children: Children::OfTask,
+            claim,
+            written: None,
+            output: Output::new(log, ends.output),
+            input: Input::new(ends.input, assignment.stdin == Stdin::Terminal),
+            _terminal: ends.terminal,
+            control: Control::new(assignment.timeout),
+            meter,
+            trouble: None,
+        })
     }
 
-    fn supervise(&mut self) -> io::Result<bool> {
+    fn supervise(mut self) -> Afterwards {
         loop {
-            while let Some(order) = self.keeper.link.next_order() {
-                self.obey(order)?;
+            while let Some(order) = self.station.link.next_order() {
+                self.obey(order);
             }
-            if self.tell_of_start_at.take_if(|at| *at <= Instant::now()).is_some() {
-                self.keeper.link.send(&Notice::Look);
-                raw::return_free_memory();
-            }
-            if let Some(end) = self.output.take_growth() {
-                self.keeper.link.send(&Notice::Grew(end));
-            }
-            let [signalled, link_ready, output_ready, input_ready] = self.wait()?;
-            if output_ready {
-                self.output.copy();
-            }
-            if input_ready {
-                self.input.flush();
-            }
-            if link_ready {
-                self.keeper.link.receive();
-            }
-            let mut child_ended = false;
-            while signalled && let Some(signal) = self.keeper.next_signal()? {
-                match signal {
-                    SIGCHLD => child_ended = true,
-                    SIGXFSZ => {}
-                    RECONNECT => {
-                        self.keeper.has_new_daemon = true;
-                        self.keeper.link.reconnect(&self.keeper.name);
+            self.advance();
+            if matches!(self.stage, Stage::Safe(_)) && self.trouble.is_none() {
+                match self.children {
+                    Children::None if !self.station.is_terminated => return self.finish(Afterwards::Stay),
+                    Children::None | Children::Strangers => return self.finish(Afterwards::Leave),
+                    // Leftovers may keep this keeper for days, and no daemon may know of the end.
+                    Children::OfTask if self.station.should_revive_daemon() => {
+                        drop(daemon_launcher().spawn())
                     }
-                    _ => {
-                        self.keeper.is_terminated = true;
-                        self.terminate(Cause::External, DEFAULT_GRACE)?;
-                    }
+                    Children::OfTask | Children::Unchecked => {}
                 }
             }
-            if child_ended && let Some(is_childless) = self.reap()? {
-                return Ok(is_childless);
-            }
-            self.meet_deadlines()?;
-            // Leftovers may keep this keeper for days, and the end may not have been taken in.
-            if self.command.is_none() && self.keeper.should_revive_daemon() {
-                self.keeper.link.forget_crash();
-                let _ = daemon_launcher().spawn();
-            }
+            self.sleep();
         }
     }
 
-    fn wait(&self) -> io::Result<[bool; 4]> {
-        let sources = [
-            Some((self.keeper.signals.as_fd(), PollFlags::IN)),
-            self.keeper.link.socket().map(|socket| (socket.as_fd(), PollFlags::IN)),
-            self.output.source.as_ref().map(|output| (output.as_fd(), PollFlags::IN)),
-            self.input.blocked().map(|input| (input.as_fd(), PollFlags::OUT)),
-        ];
-        let mut polled: Vec<_> =
-            sources.iter().flatten().map(|(fd, flags)| PollFd::new(fd, *flags)).collect();
-        let timeout = [self.deadlines.next(), self.tell_of_start_at]
-            .into_iter()
-            .flatten()
-            .min()
-            .and_then(|deadline| deadline.saturating_duration_since(Instant::now()).try_into().ok());
-        match poll(&mut polled, timeout.as_ref()) {
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => return Err(error.into()),
+    fn finish(mut self, afterwards: Afterwards) -> Afterwards {
+        self.output.drain();
+        if let Err(error) = self.output.log.sync() {
+            self.station.link.send(&Notice::Trouble(format!("cannot sync the log: {error}")));
         }
-        let mut ready = polled.iter().map(|source| !source.revents().is_empty());
-        Ok(sources.map(|source| source.is_some() && ready.next() == Some(true)))
+        afterwards
     }
 
-    fn obey(&mut self, order: Order) -> io::Result<()> {
+    fn obey(&mut self, order: Order) {
         match order {
-            Order::Stop { grace } => self.terminate(Cause::Stop, grace)?,
-            Order::Cancel => {
-                if let Some(command) = self.claim.command {
-                    command.signal(Signal::USR1);
-                }
-            }
-            Order::Pause(paused) => self.pause(paused)?,
-            Order::Awaited => {
-                self.is_awaited = true;
-                crash::point("keeper-after-awaited");
-            }
+            Order::Stop { grace } => self.control.end(Cause::Stop, grace),
+            Order::Cancel => self.control.wants_cancel = true,
+            Order::Pause(paused) => self.control.wants_pause = paused,
             Order::Input { key, bytes, close } => {
                 let refusal = self.input.accept(&key, &bytes.0, close).err().map(String::from);
-                self.keeper.link.send(&Notice::Took { key, refusal });
+                self.station.link.send(&Notice::Took { key, refusal });
             }
             Order::Resize { rows, columns } => {
+                // Only a terminal has a size.
                 let _ = self.output.source.as_ref().map(|terminal| spawn::resize(terminal, rows, columns));
             }
             Order::TellBeyond(offset) => self.output.watch_beyond(offset),
-            Order::Run(_) | Order::Farewell => {}
-        }
-        Ok(())
-    }
-
-    /// Once nothing of the task is left, returns whether the keeper has no children at all.
-    fn reap(&mut self) -> io::Result<Option<bool>> {
-        let mut has_only_strangers = false;
-        loop {
-            match raw::reap() {
-                Reaped::NoChildren => return Ok(Some(true)),
-                Reaped::NoneEnded if self.command.is_some() => return Ok(None),
-                Reaped::NoneEnded => {
-                    self.keeper.file.sync()?;
-                    // A search can miss a process that forks and exits meanwhile. So an empty one counts
-                    // only if it explains the living child, and no other has ended by the next look.
-                    if has_only_strangers || !Table::read().has_only_strangers_below(self.claim.keeper_pid) {
-                        return Ok(has_only_strangers.then_some(false));
-                    }
-                    has_only_strangers = true;
-                }
-                Reaped::Child { pid, status, usage } => {
-                    has_only_strangers = false;
-                    self.usage.cpu_micros += usage.cpu_micros;
-                    self.usage.memory_peak = self.usage.memory_peak.max(usage.memory_peak);
-                    if self.command.take_if(|command| *command == pid).is_some() {
-                        self.output.drain();
-                        let code = Exit::Code(status.code().unwrap_or_default());
-                        self.record(status.signal().map_or(code, Exit::Signal))?;
-                        // Nobody can resume a task that has ended.
-                        self.pause(false)?;
-                    }
+            Order::Committed => {
+                if let Stage::Recorded { record, .. } = &self.stage {
+                    self.stage = Stage::Safe(record.clone());
                 }
             }
+            Order::Run(_) | Order::Farewell => {}
         }
     }
 
-    fn record(&mut self, exit: Exit) -> io::Result<()> {
-        let cgroup = self.cgroup.as_ref();
-        let starved = exit != Exit::Code(0) && cgroup.is_some_and(Cgroup::saw_oom_kill);
-        crash::point("keeper-before-record");
-        self.keeper.file.write_record(&Record {
+    /// Does whatever is due. A step that fails holds up no other.
+    fn advance(&mut self) {
+        let command = match &self.stage {
+            Stage::Running(command) => Some(command.pid),
+            Stage::Exited(_) | Stage::Recorded { .. } | Stage::Safe(_) => None,
+        };
+        // Afterwards, `clear` may delete the log.
+        let can_print = matches!(self.stage, Stage::Exited(_)) || self.children == Children::OfTask;
+        let steps = [
+            ("find the command", self.identify(command)),
+            ("signal its processes", self.control.enforce(&mut self.claim, command)),
+            ("restore its log", if can_print { self.output.log.restore() } else { Ok(()) }),
+            ("measure it", self.record_exit()),
+            ("write its claim", self.publish()),
+            ("find its leftovers", self.check_children()),
+        ];
+        let trouble =
+            steps.into_iter().find_map(|(step, outcome)| Some(format!("cannot {step}: {}", outcome.err()?)));
+        if let Some(new) = trouble.as_ref().filter(|&new| Some(new) != self.trouble.as_ref()) {
+            self.station.link.send(&Notice::Trouble(new.clone()));
+        }
+        self.trouble = trouble;
+        if let Some(end) = self.output.take_growth() {
+            self.station.link.send(&Notice::Grew(end));
+        }
+    }
+
+    fn identify(&mut self, command: Option<i32>) -> io::Result<()> {
+        if let (Some(pid), None) = (command, self.claim.command) {
+            self.claim.command = Identity::of(pid)?;
+        }
+        Ok(())
+    }
+
+    fn record_exit(&mut self) -> io::Result<()> {
+        let Stage::Exited(exit) = &self.stage else { return Ok(()) };
+        self.output.drain();
+        let (usage, oom_kills) = self.meter.read()?;
+        let was_starved = oom_kills > 0 && *exit != Exit::Code(0);
+        let record = Record {
             task: self.claim.task,
-            attempt: self.claim.attempt,
+            run: self.claim.run,
             ended_at: SystemTime::now(),
-            exit,
-            cause: self.cause.or(starved.then_some(Cause::OutOfMemory)),
-            usage: cgroup.map_or(self.usage, |cgroup| cgroup.usage(self.usage)),
+            exit: exit.clone(),
+            cause: self.control.cause.or(was_starved.then_some(Cause::OutOfMemory)),
+            usage,
             log_end: self.output.log.end(),
             dropped: self.output.log.dropped(),
-            has_leftovers: has_children(),
-        })?;
-        crash::point("keeper-after-record");
-        self.keeper.link.send(if self.is_awaited { &Notice::Syncing } else { &Notice::Look });
-        crash::point("keeper-after-notice");
-        if self.is_awaited {
-            self.keeper.file.sync()?;
+            has_leftovers: self.children != Children::None,
+        };
+        self.stage = Stage::Recorded { record, sync_at: Instant::now() + COMMIT_PATIENCE };
+        crash::point("keeper-before-record");
+        Ok(())
+    }
+
+    /// Brings the file up to date, and tells the daemon.
+    fn publish(&mut self) -> io::Result<()> {
+        let record = match &self.stage {
+            Stage::Running(_) | Stage::Exited(_) => None,
+            Stage::Recorded { record, .. } | Stage::Safe(record) => Some(record),
+        };
+        if self
+            .written
+            .as_ref()
+            .is_none_or(|(claim, has_record)| *claim != self.claim || *has_record != record.is_some())
+        {
+            self.station.file.write(Some(&self.claim), record)?;
+            self.written = Some((self.claim.clone(), record.is_some()));
+            crash::point(if record.is_some() { "keeper-after-record" } else { "keeper-after-start" });
+            self.station.link.send(&Notice::Changed);
+            crash::point("keeper-after-notice");
+        }
+        if let Stage::Recorded { record, sync_at } = &self.stage
+            && (*sync_at <= Instant::now() || self.station.link.socket().is_none())
+        {
+            // A failed sync may drop what it was to write.
+            self.station.file.sync().inspect_err(|_| self.written = None)?;
+            self.stage = Stage::Safe(record.clone());
             crash::point("keeper-after-record-sync");
-            self.keeper.link.send(&Notice::Synced);
         }
         Ok(())
     }
 
-    fn publish_claim(&mut self) -> io::Result<()> {
-        self.keeper.file.write_claim(&self.claim)?;
-        self.keeper.link.send(&Notice::Look);
+    fn check_children(&mut self) -> io::Result<()> {
+        if self.children == Children::Unchecked {
+            let are_strangers = process::children(self.claim.keeper_pid)?.iter().all(Process::serves_others);
+            self.children = if are_strangers { Children::Strangers } else { Children::OfTask };
+        }
         Ok(())
     }
-}
 
-fn has_children() -> bool {
-    waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok()
+    fn sleep(&mut self) {
+        let sync_at = match self.stage {
+            Stage::Recorded { sync_at, .. } => Some(sync_at),
+            Stage::Running(_) | Stage::Exited(_) | Stage::Safe(_) => None,
+        };
+        let retry_at =
+            (self.trouble.is_some() || self.output.log.is_behind()).then(|| Instant::now() + RETRY);
+        let deadline = match self.trouble {
+            Some(_) => retry_at,
+            None => [self.control.deadline(), sync_at, retry_at].into_iter().flatten().min(),
+        };
+        let (output, input) =
+            (self.output.source.as_ref().map(AsFd::as_fd), self.input.blocked().map(AsFd::as_fd));
+        let wakeup = self.station.sleep(output, input, deadline);
+
+        if wakeup.output_ready {
+            self.output.copy();
+        } else {
+            self.output.log.catch_up();
+        }
+        self.input.flush();
+        if wakeup.is_terminated {
+            self.control.end(Cause::External, DEFAULT_GRACE);
+        }
+        // If this fails, the daemon asks again.
+        if wakeup.has_new_daemon
+            && let Ok(link) = Link::connect(&self.station.name)
+        {
+            (self.station.link, self.written) = (link, None);
+        }
+        if wakeup.child_ended {
+            self.reap();
+        }
+    }
+
+    fn reap(&mut self) {
+        self.children = loop {
+            let (pid, status) = match child::reap() {
+                Reaped::NoChildren => break Children::None,
+                Reaped::NoneEnded if matches!(self.stage, Stage::Running(_)) => break Children::OfTask,
+                Reaped::NoneEnded => break Children::Unchecked,
+                Reaped::Child { pid, status, usage } => {
+                    self.meter.add(usage);
+                    (pid, status)
+                }
+            };
+            if let Stage::Running(command) = &mut self.stage
+                && command.pid == pid
+            {
+                self.stage = Stage::Exited(match (command.failure(), status.signal()) {
+                    (Some(cause), _) => Exit::NotStarted(cause),
+                    (None, Some(signal)) => Exit::Signal(signal),
+                    (None, None) => Exit::Code(status.code().unwrap_or_default()),
+                });
+            }
+        };
+    }
 }

@@ -5,18 +5,21 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::sys::process::Identity;
+pub use crate::sys::process::Usage;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     pub version: u32,
     pub task: u64,
-    pub attempt: u32,
-    /// The task's slot in its group, in case the daemon dies before it has committed that.
+    /// See [`super::task::Life::run_number`].
+    #[serde(rename = "attempt")]
+    pub run: u32,
+    /// The task's slot in its group.
     pub slot: Option<u32>,
     pub boot: String,
     pub keeper_pid: i32,
     pub started_at: SystemTime,
-    /// Where this attempt's output starts.
+    /// Where this run's output starts.
     pub log_start: u64,
     /// The inode of the output pipe, by which the task's processes are known without the keeper.
     pub pipe: Option<u64>,
@@ -29,7 +32,9 @@ pub struct Claim {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub task: u64,
-    pub attempt: u32,
+    /// See [`super::task::Life::run_number`].
+    #[serde(rename = "attempt")]
+    pub run: u32,
     pub ended_at: SystemTime,
     pub exit: Exit,
     pub cause: Option<Cause>,
@@ -57,8 +62,11 @@ pub enum Cause {
     OutOfMemory,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Usage {
-    pub cpu_micros: u64,
-    pub memory_peak: u64,
+/// What a keeper's file says. The default stands for one that is missing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Status {
+    /// The place of the claim is blank or readable. Only then does the lack of one show that nothing started.
+    pub is_intact: bool,
+    pub claim: Option<Claim>,
+    pub record: Option<Record>,
 }

@@ -1,4 +1,4 @@
-//! The state machine. Live running and recovery feed it the same events, and an event that comes
+//! A task's state machine. Live running and recovery feed it the same events, and an event that comes
 //! twice changes nothing the second time.
 
 use std::time::Duration;
@@ -19,10 +19,10 @@ const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
 #[derive(Clone, Debug)]
 pub enum Event {
     Placed(Place),
-    /// Its keeper went away without claiming it. With a fault, that counts as a false start.
-    Unplaced {
-        fault: Option<String>,
-    },
+    /// Its keeper went away without claiming it.
+    Unplaced,
+    /// A keeper could not be started for it, or could not start it, for this reason.
+    FalseStart(String),
     Claimed(Claim),
     Recorded {
         record: Record,
@@ -35,7 +35,7 @@ pub enum Event {
         report: Option<Report>,
     },
     DependencyFailed(TaskId),
-    /// A schedule's task that `run` would have refused, for this reason.
+    /// It can never start, for this reason.
     Refused(String),
     Stop {
         grace: Duration,
@@ -57,7 +57,7 @@ pub enum Effect {
 }
 
 pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) -> Vec<Effect> {
-    use Event::{Abandoned, Claimed, DependencyFailed, Pause, Placed, Recorded, Resume, Stop, Unplaced};
+    use Event::*;
     use State::{Ended, Queued, Running, Starting, Suspended};
 
     match (life.state.clone(), event) {
@@ -71,7 +71,14 @@ pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) ->
             let outcome = Outcome::new(Phase::Skipped, Reason::Dependency);
             end(life, now, outcome.because(format!("task {other} did not complete")))
         }
-        (Queued { .. } | Suspended { .. }, Event::Refused(cause)) => {
+        (Queued { .. } | Suspended { .. }, Refused(cause)) => {
+            end(life, now, Outcome::new(Phase::Failed, Reason::Spawn).because(cause))
+        }
+        (Queued { .. } | Suspended { .. }, FalseStart(cause)) => {
+            life.false_starts += 1;
+            if life.false_starts < MOST_FALSE_STARTS {
+                return vec![];
+            }
             end(life, now, Outcome::new(Phase::Failed, Reason::Spawn).because(cause))
         }
         (Queued { .. } | Suspended { .. }, Stop { grace }) => {
@@ -82,37 +89,17 @@ pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) ->
             life.paused = false;
             requeue(life, options, now)
         }
-        (
-            Queued { .. } | Suspended { .. },
-            Unplaced { .. } | Claimed(_) | Recorded { .. } | Abandoned { .. },
-        ) => vec![],
-
-        (Starting(_), Unplaced { fault }) => {
-            life.false_starts += u32::from(fault.is_some());
-            match fault.filter(|_| life.false_starts >= MOST_FALSE_STARTS) {
-                Some(fault) => end(life, now, Outcome::new(Phase::Failed, Reason::Spawn).because(fault)),
-                None => requeue(life, options, now),
-            }
-        }
-        (Starting(place), Claimed(claim)) => {
-            let effect = if life.resumes() { Effect::Resumed } else { Effect::Started };
-            life.runs.push(Run {
-                attempt: life.attempt,
-                started_at: claim.started_at.try_into().unwrap_or(now),
-                pid: claim.command.map(|command| command.pid),
-                keeper_pid: claim.keeper_pid,
-                unit: place.unit.clone(),
-                log_start: claim.log_start,
-                usage: None,
-                duration: Duration::ZERO,
-                dropped: 0,
-            });
-            (life.state, life.false_starts) = (Running(place), 0);
-            vec![effect]
-        }
-        (Starting(_), Recorded { .. } | Abandoned { .. }) | (Running(_), Unplaced { .. } | Claimed(_)) => {
+        (Queued { .. } | Suspended { .. }, Unplaced | Claimed(_) | Recorded { .. } | Abandoned { .. }) => {
             vec![]
         }
+
+        (Starting(_), Unplaced) => requeue(life, options, now),
+        (Starting(place), Claimed(claim)) => start(life, place, Some(claim), now),
+        // Its claim was lost in a reboot, or deleted.
+        (Starting(place), end @ (Recorded { .. } | Abandoned { .. })) => {
+            [start(life, place, None, now), step(life, options, end, now)].concat()
+        }
+        (Running(_), Unplaced | Claimed(_)) => vec![],
 
         (Running(_), Recorded { record, rebooted, report }) => {
             let at = record.ended_at.try_into().unwrap_or(now);
@@ -128,7 +115,7 @@ pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) ->
             conclude(life, options, now, Outcome::new(Phase::Interrupted, reason), false, report)
         }
 
-        (Starting(_) | Running(_), Placed(_) | DependencyFailed(_) | Event::Refused(_)) => vec![],
+        (Starting(_) | Running(_), Placed(_) | FalseStart(_) | DependencyFailed(_) | Refused(_)) => vec![],
         (Starting(_) | Running(_), Stop { grace }) => {
             (life.stop, life.paused) = (Some(grace), false);
             vec![Effect::Instruct]
@@ -136,6 +123,27 @@ pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) ->
         (Queued { .. } | Suspended { .. } | Starting(_) | Running(_), Pause) => set_paused(life, true),
         (Queued { .. } | Starting(_) | Running(_), Resume) => set_paused(life, false),
     }
+}
+
+fn start(life: &mut Life, place: Place, claim: Option<Claim>, now: Timestamp) -> Vec<Effect> {
+    let effect = if life.resumes() { Effect::Resumed } else { Effect::Started };
+    let claim = claim.as_ref();
+    life.runs.push(Run {
+        attempt: life.attempt,
+        started_at: claim.and_then(|claim| claim.started_at.try_into().ok()).unwrap_or(now),
+        pid: claim.and_then(|claim| claim.command).map(|command| command.pid),
+        keeper_pid: claim.map_or(0, |claim| claim.keeper_pid),
+        unit: place.unit.clone(),
+        log_start: claim
+            .map(|claim| claim.log_start)
+            .or(life.runs.last().map(|run| run.log_start))
+            .unwrap_or(0),
+        usage: None,
+        duration: Duration::ZERO,
+        dropped: 0,
+    });
+    (life.state, life.false_starts) = (State::Running(place), 0);
+    vec![effect]
 }
 
 fn set_paused(life: &mut Life, paused: bool) -> Vec<Effect> {

@@ -2,15 +2,18 @@
 
 pub mod amounts;
 pub mod bytes;
+pub mod change;
 pub mod claim;
 pub mod conversation;
 pub mod environment;
+pub mod keeper;
 pub mod listing;
 pub mod location;
 pub mod machine;
 pub mod notice;
 pub mod output;
 pub mod pattern;
+pub mod pool;
 pub mod queue;
 pub mod report;
 pub mod schedule;
@@ -66,7 +69,7 @@ impl FromStr for TaskRef {
 }
 
 /// Whose wakes a task's are.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Inbox(pub String);
 
 impl Inbox {

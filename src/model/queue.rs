@@ -11,8 +11,9 @@ use std::rc::Rc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::TaskId;
+use super::spec::Options;
 use super::task::{State, Task};
-use super::{TaskId, TaskRef};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GroupRules {
@@ -29,14 +30,17 @@ pub struct Group {
     weight_running: u64,
     /// With its holder. After a crash a task whose end is yet to be taken in may share its successor's.
     taken: BTreeSet<(u32, TaskId)>,
+    /// The free slots are these, and all from `first_unused` on.
+    freed: BTreeSet<u32>,
+    first_unused: u32,
 }
 
 struct Entry {
     group: Rc<str>,
     priority: i32,
     weight: u32,
-    /// Its dependencies that have not ended.
-    awaited: Vec<TaskId>,
+    /// The dependencies that hold it back.
+    awaited: BTreeSet<TaskId>,
     position: Position,
 }
 
@@ -46,6 +50,8 @@ enum Position {
     Blocked,
     Timed(Timestamp),
     Ready,
+    /// It holds its slots while it waits for a keeper. That is not stored.
+    Parked(Vec<u32>),
     Placed(Vec<u32>),
 }
 
@@ -58,6 +64,7 @@ pub enum Obstacle {
     PausedGroup,
     Slots { in_use: u64, of: u32 },
     Turn,
+    Keeper,
 }
 
 #[derive(Default)]
@@ -65,7 +72,10 @@ pub struct Queue {
     groups: BTreeMap<Rc<str>, Group>,
     entries: HashMap<TaskId, Entry>,
     timed: BTreeSet<(Timestamp, TaskId)>,
+    /// With whether any end will do.
     dependents: HashMap<TaskId, Vec<(TaskId, bool)>>,
+    /// Those that can never start, each with the dependency that did not complete.
+    doomed: BTreeMap<TaskId, TaskId>,
 }
 
 impl Queue {
@@ -94,11 +104,11 @@ impl Queue {
     }
 
     /// Takes in a new or changed task. A task's dependencies are older, and must come before it.
-    /// Returns the tasks that can never start because this one has ended as it did.
-    pub fn update(&mut self, task: &Task, now: Timestamp) -> Vec<TaskId> {
+    pub fn update(&mut self, task: &Task, now: Timestamp) {
         let known = self.remove(task.id);
         let position = match &task.life.state {
             State::Ended { outcome, .. } => {
+                self.doomed.remove(&task.id);
                 return self.release_dependents(task.id, outcome.wait_status() == 0);
             }
             State::Starting(place) | State::Running(place) => Position::Placed(place.slots.clone()),
@@ -113,16 +123,30 @@ impl Queue {
         let group = self.groups.get_key_value(name).map_or_else(|| name.into(), |(name, _)| name.clone());
         let (priority, weight) = (task.options.priority, task.options.weight());
         self.insert(task.id, Entry { group, priority, weight, awaited, position });
-        Vec::new()
     }
 
-    /// Frees the slots of a task whose run is over, ahead of its [`Self::update`].
-    pub fn vacate(&mut self, task: TaskId) {
-        self.reconsider(task, |entry| entry.position = Position::Held);
+    pub fn park(&mut self, task: TaskId, slots: Vec<u32>) {
+        self.reconsider(task, |entry| entry.position = Position::Parked(slots));
     }
 
-    pub fn is_awaited(&self, task: TaskId) -> bool {
-        self.dependents.contains_key(&task)
+    /// It does nothing to a task that has changed since it was parked.
+    pub fn unpark(&mut self, task: TaskId) {
+        if self.obstacle(task) == Some(Obstacle::Keeper) {
+            self.reconsider(task, |entry| entry.position = Position::Ready);
+        }
+    }
+
+    /// Holds a task back for good, since this dependency did not complete.
+    pub fn doom(&mut self, task: TaskId, dependency: TaskId) {
+        if self.contains(task) {
+            self.reconsider(task, |entry| _ = entry.awaited.insert(dependency));
+            self.doomed.entry(task).or_insert(dependency);
+        }
+    }
+
+    /// The next task to skip, and its dependency. The caller must update it before asking again.
+    pub fn next_doomed(&self) -> Option<(TaskId, TaskId)> {
+        self.doomed.first_key_value().map(|(task, dependency)| (*task, *dependency))
     }
 
     pub fn advance(&mut self, now: Timestamp) {
@@ -131,23 +155,31 @@ impl Queue {
         }
     }
 
-    /// Whether a new task would have nothing to wait for in its group.
-    pub fn has_room(&self, group: &str, weight: u32) -> bool {
-        self.group(group).is_some_and(|group| {
-            group.admits(weight) && (group.ready.is_empty() || group.rules.slots.is_none())
-        })
+    pub fn awaits_others(&self, options: &Options) -> bool {
+        options.dependencies().any(|(other, _)| self.contains(other))
     }
 
-    /// The task to start now, and its slots. The caller must [`Self::update`] it before asking again.
+    /// Whether a new task would have nothing to wait for.
+    pub fn could_start_now(&self, options: &Options, now: Timestamp) -> bool {
+        let has_room = |group: &Group| {
+            group.admits(options.weight()) && (group.ready.is_empty() || group.rules.slots.is_none())
+        };
+        !self.awaits_others(options)
+            && options.not_before(now).is_none()
+            && self.group(options.group()).is_some_and(has_room)
+    }
+
+    /// The task to start now, and its slots. The caller must update or park it before asking again.
     pub fn next(&self) -> Option<(TaskId, Vec<u32>)> {
         let heads = self.groups.values().filter_map(|group| {
             let &(priority, task) = group.ready.first()?;
             let weight = self.entries[&task].weight;
-            // A limited group goes first among equals, or a flood without a limit would leave its slots idle.
+            // A limited group goes first among equals, or a backlog without a limit would leave its slots idle.
             group.admits(weight).then_some(((priority, group.rules.slots.is_none(), task), group, weight))
         });
         let ((.., task), group, weight) = heads.min_by_key(|(rank, ..)| *rank)?;
-        let free = (0..group.rules.slots.unwrap_or(0)).filter(|&slot| !group.is_taken(slot));
+        let free = group.freed.iter().copied().chain(group.first_unused..);
+        let free = free.take_while(|&slot| Some(slot) < group.rules.slots);
         Some((task, free.take(weight as usize).collect()))
     }
 
@@ -173,38 +205,46 @@ impl Queue {
         let group = &self.groups[&entry.group];
         Some(match (&entry.position, group.rules.slots) {
             (Position::Placed(_), _) => return None,
+            (Position::Parked(_), _) => Obstacle::Keeper,
             (Position::Held, _) => Obstacle::Resume,
             (Position::Blocked, _) => Obstacle::Task(*entry.awaited.first()?),
             (Position::Timed(time), _) => Obstacle::Time(*time),
             (Position::Ready, _) if group.rules.paused => Obstacle::PausedGroup,
-            (Position::Ready, Some(of)) => Obstacle::Slots { in_use: group.weight_running, of },
-            (Position::Ready, None) => Obstacle::Turn,
+            (Position::Ready, Some(of)) if !self.is_head(task, entry) => {
+                Obstacle::Slots { in_use: group.weight_running, of }
+            }
+            (Position::Ready, _) => Obstacle::Turn,
         })
     }
 
-    fn register_dependencies(&mut self, task: &Task) -> Vec<TaskId> {
-        let mut awaited = Vec::new();
-        for dependency in &task.options.after {
-            if let TaskRef::Id(other) = dependency.task
-                && self.contains(other)
-            {
-                self.dependents.entry(other).or_default().push((task.id, dependency.any_end));
-                awaited.push(other);
+    /// It is first in its group, and fits.
+    fn is_head(&self, task: TaskId, entry: &Entry) -> bool {
+        let group = &self.groups[&entry.group];
+        group.admits(entry.weight) && group.ready.first().is_some_and(|(_, first)| *first == task)
+    }
+
+    fn register_dependencies(&mut self, task: &Task) -> BTreeSet<TaskId> {
+        let mut awaited = BTreeSet::new();
+        for (other, any_end) in task.options.dependencies() {
+            if self.contains(other) {
+                self.dependents.entry(other).or_default().push((task.id, any_end));
+                awaited.insert(other);
             }
         }
         awaited
     }
 
-    fn release_dependents(&mut self, ended: TaskId, completed: bool) -> Vec<TaskId> {
-        let mut doomed = Vec::new();
-        for (dependent, any_end) in self.dependents.remove(&ended).unwrap_or_default() {
-            if completed || any_end {
-                self.reconsider(dependent, |entry| entry.awaited.retain(|&other| other != ended));
-            } else {
-                doomed.push(dependent);
-            }
+    fn release_dependents(&mut self, ended: TaskId, completed: bool) {
+        let dependents = self.dependents.remove(&ended).unwrap_or_default();
+        let (released, doomed): (Vec<_>, Vec<_>) =
+            dependents.into_iter().partition(|(_, any_end)| completed || *any_end);
+        for (dependent, _) in released {
+            self.reconsider(dependent, |entry| _ = entry.awaited.remove(&ended));
         }
-        doomed
+        // Last, for a task that names one dependency in both ways.
+        for (dependent, _) in doomed {
+            self.doom(dependent, ended);
+        }
     }
 
     fn reconsider(&mut self, task: TaskId, change: impl FnOnce(&mut Entry)) {
@@ -224,10 +264,10 @@ impl Queue {
             Position::Held | Position::Blocked => {}
             Position::Timed(time) => drop(self.timed.insert((*time, task))),
             Position::Ready => drop(group.ready.insert((Reverse(entry.priority), task))),
-            Position::Placed(slots) => {
+            Position::Parked(slots) | Position::Placed(slots) => {
                 group.running += 1;
                 group.weight_running += u64::from(entry.weight);
-                group.taken.extend(slots.iter().map(|&slot| (slot, task)));
+                group.take(slots, task);
             }
         }
         self.entries.insert(task, entry);
@@ -241,10 +281,10 @@ impl Queue {
             Position::Held | Position::Blocked => {}
             Position::Timed(time) => drop(self.timed.remove(&(*time, task))),
             Position::Ready => drop(group.ready.remove(&(Reverse(entry.priority), task))),
-            Position::Placed(slots) => {
+            Position::Parked(slots) | Position::Placed(slots) => {
                 group.running -= 1;
                 group.weight_running -= u64::from(entry.weight);
-                slots.iter().for_each(|&slot| _ = group.taken.remove(&(slot, task)));
+                group.free(slots, task);
             }
         }
         Some(entry)
@@ -257,8 +297,22 @@ impl Group {
         self.ready.first().map_or(0, |(Reverse(priority), _)| *priority)
     }
 
-    fn is_taken(&self, slot: u32) -> bool {
-        self.taken.range((slot, TaskId(0))..).next().is_some_and(|(taken, _)| *taken == slot)
+    fn take(&mut self, slots: &[u32], task: TaskId) {
+        for &slot in slots {
+            self.taken.insert((slot, task));
+            self.freed.extend(self.first_unused..slot);
+            self.freed.remove(&slot);
+            self.first_unused = self.first_unused.max(slot + 1);
+        }
+    }
+
+    fn free(&mut self, slots: &[u32], task: TaskId) {
+        for &slot in slots {
+            self.taken.remove(&(slot, task));
+            if self.taken.range((slot, TaskId(0))..).next().is_none_or(|(taken, _)| *taken != slot) {
+                self.freed.insert(slot);
+            }
+        }
     }
 
     /// A task that is heavier than a group whose slots were lowered runs alone.

@@ -158,6 +158,23 @@ impl Options {
         self.group.as_deref().filter(|_| self.location.host().is_none()).unwrap_or(DEFAULT_GROUP)
     }
 
+    /// Once they are ids. Each comes with whether any end will do.
+    pub fn dependencies(&self) -> impl Iterator<Item = (TaskId, bool)> {
+        self.after.iter().filter_map(|dependency| match dependency.task {
+            TaskRef::Id(other) => Some((other, dependency.any_end)),
+            TaskRef::Pid(_) | TaskRef::Name(_) => None,
+        })
+    }
+
+    /// For a task that is made now.
+    pub fn not_before(&self, now: Timestamp) -> Option<Timestamp> {
+        self.delay.and_then(|delay| now.checked_add(delay).ok()).max(self.at).filter(|&time| time > now)
+    }
+
+    pub fn for_rerun(&self) -> Self {
+        Self { delay: None, at: None, schedule: None, ..self.clone() }
+    }
+
     pub fn weight(&self) -> u32 {
         self.weight.unwrap_or(1)
     }

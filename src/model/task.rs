@@ -19,6 +19,8 @@ pub struct Task {
     pub options: Rc<Options>,
     pub created_at: Timestamp,
     pub life: Life,
+    /// What could not be read of its row. Stand-ins have taken its place, so it must not be started.
+    pub damage: Option<&'static str>,
 }
 
 /// All that changes about a task. Only [`super::machine`] changes it.
@@ -66,6 +68,8 @@ pub struct Place {
     pub unit: Option<String>,
     /// Its slots in a limited group, lowest first.
     pub slots: Vec<u32>,
+    /// The boot in which it was placed. Version 0.1.0 stored none, and synced each claim instead.
+    pub boot: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -242,6 +246,16 @@ impl Life {
 }
 
 impl Task {
+    pub fn damage(&self) -> Option<String> {
+        self.damage.map(|part| format!("the database cannot read its {part}"))
+    }
+
+    /// Where the output of its last attempt starts.
+    pub fn attempt_start(&self) -> u64 {
+        let attempts = self.life.runs.chunk_by(|one, next| one.attempt == next.attempt);
+        attempts.last().map_or(0, |runs| runs[0].log_start)
+    }
+
     /// `task 12 (name or command)`, harmless in any message.
     pub fn title(&self) -> String {
         let name = self.options.name.as_deref().map(|name| super::text::one_line(name).into_owned());

@@ -11,7 +11,7 @@ use super::notice::Delivery;
 use super::report::Answer;
 use super::spec::{Job, Kind};
 use super::task::{Outcome, Phase, Reason, State, Task};
-use super::{Inbox, TaskId, TaskRef};
+use super::{Inbox, TaskId};
 use crate::model::spec::Stdin;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,10 +89,6 @@ impl TaskView {
         let usages: Vec<_> =
             report.and_then(|report| report.usage).map_or_else(|| measured().collect(), |usage| vec![usage]);
         let attempts = life.runs.chunk_by(|one, next| one.attempt == next.attempt);
-        let awaited = options.after.iter().filter_map(|dependency| match dependency.task {
-            TaskRef::Id(id) => Some(id),
-            TaskRef::Pid(_) | TaskRef::Name(_) => None,
-        });
         Self {
             id: task.id,
             name: options.name.clone(),
@@ -103,14 +99,16 @@ impl TaskView {
                 _ if life.paused => Some(Reason::User),
                 _ => outcome.map(|outcome| outcome.reason),
             },
-            detail: outcome.map_or_else(|| report?.unreachable.clone(), |outcome| outcome.detail.clone()),
+            detail: outcome
+                .map_or_else(|| report?.unreachable.clone(), |outcome| outcome.detail.clone())
+                .or(task.damage()),
             waiting_for,
             exit_code: outcome.and_then(|outcome| outcome.exit_code),
             signal: outcome.and_then(|outcome| outcome.signal),
             command: task.job.describe(),
             cwd: options.cwd.lossy().into_owned(),
             pid: run.filter(|_| is_running || outcome.is_some()).and_then(|run| run.pid),
-            keeper_pid: run.filter(|_| is_running).map(|run| run.keeper_pid),
+            keeper_pid: run.filter(|_| is_running).map(|run| run.keeper_pid).filter(|&pid| pid > 0),
             leftovers: 0,
             backend: match options.location.backend() {
                 Backend::Auto if unit.is_some() => Backend::Systemd,
@@ -131,7 +129,7 @@ impl TaskView {
             priority: options.priority,
             weight: options.weight(),
             slot: life.place().and_then(|place| place.slots.first().copied()),
-            after: awaited.collect(),
+            after: options.dependencies().map(|(other, _)| other).collect(),
             attempt: life.attempt,
             schedule: options.schedule.clone(),
             post_to: options.post.to.clone(),

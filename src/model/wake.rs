@@ -77,6 +77,23 @@ impl Wake {
             text,
         }
     }
+
+    /// In place of one that the database cannot read.
+    pub fn unreadable(task: TaskId) -> Self {
+        Self {
+            id: WakeId(0),
+            kind: WakeKind::Output,
+            task,
+            state: Phase::Running,
+            exit_code: None,
+            tail: String::new(),
+            log: String::new(),
+            redelivered: false,
+            text: format!(
+                "[bgctl] task {task} has news that the database cannot read; see bgctl status {task}."
+            ),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,26 +1,33 @@
-//! A keeper's file: locked while it lives, with its claim on an attempt and that attempt's exit
-//! record. After any crash this file tells what is true.
+//! A keeper's file: locked while it lives, with its claim on a run and that run's exit record. After
+//! any crash this file tells what is true.
 //!
-//! It is allocated and synced before the keeper takes a task, so that later writes need neither
-//! disk space nor a change to the folder. Each half is JSON padded with spaces.
+//! It is allocated before the keeper takes a task, so that later writes need no disk space. Each half
+//! is JSON padded with spaces.
 
-use std::fs::File;
-use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{FlockOperation, fcntl_lock};
-use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
-use serde::Serialize;
+use rustix::process::{Flock, FlockType, fcntl_getlk};
+use twox_hash::XxHash3_64;
 
-use crate::model::claim::{Claim, Record};
+use crate::model::claim::{Claim, Record, Status};
+use crate::sys::files::{self, unless_missing};
+use crate::sys::process::Identity;
 
 pub const FOLDER: &str = "run";
-pub const VERSION: u32 = 1;
+/// From 2 on, a record has a checksum.
+pub const VERSION: u32 = 2;
 /// What every keeper's name, and so its file's, starts with.
 pub const PREFIX: &str = "keeper-";
-pub const SIZE: u64 = 2 * HALF as u64;
-const HALF: usize = 2048;
+pub const HALF: usize = 2048;
+const CHECKSUM: &[u8] = b",\"checksum\":";
+
+pub fn fresh_name() -> String {
+    format!("{PREFIX}{:012x}", fastrand::u64(..1 << 48))
+}
 
 fn path(name: &str) -> PathBuf {
     Path::new(FOLDER).join(name)
@@ -28,85 +35,108 @@ fn path(name: &str) -> PathBuf {
 
 /// The keeper's side.
 pub struct ClaimFile {
+    path: PathBuf,
     file: File,
-    is_used: bool,
 }
 
 impl ClaimFile {
-    /// The daemon may name the file of a keeper that has gone, which is on disk already.
-    pub fn open(name: &str) -> io::Result<Self> {
-        let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(path(name))?;
-        // An fcntl lock, which the command does not inherit.
-        fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive)?;
-        if file.metadata()?.len() < SIZE {
-            file.write_all_at(&[b' '; 2 * HALF], 0)?;
-            file.sync_all()?;
-            File::open(FOLDER)?.sync_all()?;
+    pub fn create(name: &str) -> io::Result<Self> {
+        let path = path(name);
+        Ok(Self { file: create(&path, &encode(None, None)?)?, path })
+    }
+
+    /// A file that has been deleted is made again.
+    pub fn write(&mut self, claim: Option<&Claim>, record: Option<&Record>) -> io::Result<()> {
+        let content = encode(claim, record)?;
+        if self.file.metadata()?.nlink() == 0 {
+            // Nobody will ask once the whole state folder has gone.
+            if let Some(file) = unless_missing(create(&self.path, &content))? {
+                self.file = file;
+            }
+            return Ok(());
         }
-        Ok(Self { file, is_used: false })
+        self.file.write_all_at(&content, 0)
     }
 
-    pub fn write_claim(&mut self, claim: &Claim) -> io::Result<()> {
-        self.is_used = true;
-        self.write_half(claim, 0)
-    }
-
-    pub fn withdraw_claim(&self) -> io::Result<()> {
-        self.file.write_all_at(&[b' '; HALF], 0)
-    }
-
-    pub fn write_record(&self, record: &Record) -> io::Result<()> {
-        self.write_half(record, HALF as u64)
-    }
-
+    /// With its name.
     pub fn sync(&self) -> io::Result<()> {
-        self.file.sync_data()
-    }
-
-    /// The daemon removes the file once it has taken in what it says.
-    pub fn awaits_a_daemon(&self) -> bool {
-        self.is_used && self.file.metadata().is_ok_and(|file| file.nlink() > 0)
-    }
-
-    fn write_half(&self, content: &impl Serialize, offset: u64) -> io::Result<()> {
-        let mut half = [b' '; HALF];
-        serde_json::to_writer(&mut half[..], content)?;
-        self.file.write_all_at(&half, offset)
+        self.file.sync_data()?;
+        unless_missing(File::open(FOLDER).and_then(|folder| folder.sync_all())).map(drop)
     }
 }
 
-/// What a keeper's file says. A missing file says nothing.
-#[derive(Clone, Debug, Default)]
-pub struct Sighting {
-    /// The keeper, if it lives.
-    pub holder: Option<Pid>,
-    pub claim: Option<Claim>,
-    pub record: Option<Record>,
+/// It gets its name last: a blank file without a lock would say that its task never started.
+fn create(path: &Path, content: &[u8]) -> io::Result<File> {
+    let draft = path.with_extension("new");
+    let file = files::open_or_create(&draft)?;
+    // An fcntl lock, which the command does not inherit.
+    let locked = fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive).map_err(io::Error::from);
+    let named = locked.and_then(|()| file.write_all_at(content, 0)).and_then(|()| fs::rename(&draft, path));
+    named.inspect_err(|_| _ = fs::remove_file(&draft))?;
+    Ok(file)
 }
 
-pub fn look(name: &str) -> io::Result<Sighting> {
-    let file = match File::open(path(name)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Sighting::default()),
-        other => other?,
-    };
-    // The lock comes first: once it is seen free, the content is final.
-    let holder = fcntl_getlk(&file, &Flock::from(FlockType::WriteLock))?.and_then(|lock| lock.pid);
+pub fn encode(claim: Option<&Claim>, record: Option<&Record>) -> io::Result<[u8; 2 * HALF]> {
     let mut content = [b' '; 2 * HALF];
-    file.read_at(&mut content, 0)?;
-    let (claim, record) = parse(&content);
-    Ok(Sighting { holder, claim, record })
+    let (first, mut second) = content.split_at_mut(HALF);
+    if let Some(claim) = claim {
+        serde_json::to_writer(first, claim)?;
+    }
+    if let Some(record) = record {
+        let json = serde_json::to_vec(record)?;
+        let fields = &json[..json.len() - "}".len()];
+        second.write_all(&[fields, CHECKSUM, &checksum(fields)].concat())?;
+    }
+    Ok(content)
 }
 
-pub fn parse(content: &[u8]) -> (Option<Claim>, Option<Record>) {
+/// The last field's value, and the end of the object.
+fn checksum(fields: &[u8]) -> Vec<u8> {
+    format!("\"{:016x}\"}}", XxHash3_64::oneshot(fields)).into_bytes()
+}
+
+pub fn decode(content: &[u8]) -> Status {
     let (first, second) = content.split_at(HALF.min(content.len()));
-    let claim = serde_json::from_slice::<Claim>(first.trim_ascii_end()).ok();
-    // A keeper that takes a second task still has the first one's record.
-    let record = serde_json::from_slice::<Record>(second.trim_ascii_end()).ok().filter(|record| {
-        claim.as_ref().is_some_and(|claim| (claim.task, claim.attempt) == (record.task, record.attempt))
-    });
-    (claim, record)
+    let is_blank = first == [b' '; HALF];
+    let (claim, second) =
+        (serde_json::from_slice::<Claim>(first.trim_ascii_end()).ok(), second.trim_ascii_end());
+    let is_whole = match memchr::memmem::rfind(second, CHECKSUM) {
+        Some(at) => second[at + CHECKSUM.len()..] == checksum(&second[..at]),
+        None => claim.as_ref().is_some_and(|claim| claim.version == 1),
+    };
+    let record = serde_json::from_slice(second).ok().filter(|_| is_whole);
+    Status { is_intact: is_blank || claim.is_some(), claim, record }
+}
+
+pub fn read(name: &str) -> io::Result<Status> {
+    let Some(file) = unless_missing(File::open(path(name)))? else { return Ok(Status::default()) };
+    let mut content = [0; 2 * HALF];
+    let length = file.read_at(&mut content, 0)?;
+    Ok(decode(&content[..length]))
+}
+
+/// The keeper, if it lives and has its file.
+pub fn holder(name: &str) -> io::Result<Option<Identity>> {
+    let Some(file) = unless_missing(File::open(path(name)))? else { return Ok(None) };
+    let pid = || fcntl_getlk(&file, &Flock::from(FlockType::WriteLock)).map(|lock| lock?.pid);
+    let Some(first) = pid()? else { return Ok(None) };
+    let identity = Identity::of(first.as_raw_pid())?;
+    // If it is still the holder, the pid was not recycled in between.
+    Ok(if pid()? == Some(first) { identity } else { None })
+}
+
+/// `BGCTL_HOME` may be a folder that had a `run` of its own, whose files are left alone.
+pub fn names() -> io::Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in unless_missing(fs::read_dir(FOLDER))?.into_iter().flatten() {
+        let entry = entry?;
+        let fits = unless_missing(entry.metadata())?
+            .is_some_and(|file| file.is_file() && file.len() <= 2 * HALF as u64);
+        names.extend(entry.file_name().into_string().ok().filter(|name| fits && name.starts_with(PREFIX)));
+    }
+    Ok(names)
 }
 
 pub fn remove(name: &str) -> io::Result<()> {
-    std::fs::remove_file(path(name))
+    unless_missing(fs::remove_file(path(name))).map(drop)
 }

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use crate::model::bytes::Bytes;
@@ -11,12 +12,14 @@ use crate::model::spec::{Limits, Stdin};
 
 /// The first line of a keeper that connects to the daemon's socket, followed by its name.
 pub const GREETING: &str = "keeper ";
+/// From a daemon that has just started: connect to it. A keeper without a task leaves instead.
+pub const RECONNECT: Signal = Signal::USR1;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Order {
     Run(Box<Assignment>),
-    /// A client waits for the end, so the record is to be synced at once.
-    Awaited,
+    /// The end is in the database, so the record need not be synced.
+    Committed,
     Stop {
         grace: Duration,
     },
@@ -35,7 +38,7 @@ pub enum Order {
     },
     /// Asks for one [`Notice::Grew`], once the output is longer than this.
     TellBeyond(u64),
-    /// The daemon stops on purpose, and is not to be revived.
+    /// The link is about to close on purpose, so the daemon is not to be revived.
     Farewell,
 }
 
@@ -43,12 +46,11 @@ pub enum Order {
 pub enum Notice {
     /// The claim file exists and is locked, and no task is here.
     Ready,
-    Unfit(String),
+    #[serde(rename = "Unfit")]
+    Trouble(String),
     /// The claim file has changed.
-    Look,
-    /// The same for a record that is awaited. [`Self::Synced`] follows once it is on disk.
-    Syncing,
-    Synced,
+    #[serde(rename = "Look")]
+    Changed,
     /// With the length of the output.
     Grew(u64),
     Took {
@@ -60,8 +62,11 @@ pub enum Notice {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assignment {
     pub task: u64,
-    pub attempt: u32,
+    #[serde(rename = "attempt")]
+    pub run: u32,
     pub argv: Vec<Bytes>,
+    /// For the shell, in place of `argv`. The keeper finds the shell, since that may block.
+    pub line: Option<Bytes>,
     pub cwd: Bytes,
     #[serde(rename = "surroundings")]
     pub environment: Environment,
@@ -70,11 +75,8 @@ pub struct Assignment {
     pub gentle: bool,
     pub log_max: Option<u64>,
     pub limits: Limits,
-    /// The keeper is alone in a unit: its cgroup measures this task.
+    /// The keeper is in a unit, whose cgroup measures this task.
     pub own_unit: bool,
     /// For the claim.
     pub slot: Option<u32>,
-    /// The daemon would rather hear of its start and its end together.
-    #[serde(default)]
-    pub may_be_brief: bool,
 }

@@ -50,11 +50,6 @@ impl Lines {
         &self.buffer
     }
 
-    pub fn skip_unfinished(&mut self) {
-        self.offset = self.seen;
-        self.buffer.clear();
-    }
-
     /// Returns whether the read stopped short of `end` for another reason than the end of the file.
     fn fill(&mut self, log: &LogReader, end: u64) -> io::Result<bool> {
         self.buffer.resize(end.saturating_sub(self.offset).min(SLICE as u64) as usize, 0);

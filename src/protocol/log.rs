@@ -8,6 +8,9 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use crate::model::task::Task;
+use crate::sys::files::unless_missing;
+
 pub const FOLDER: &str = "logs";
 const LONGEST_HEAD: u64 = 256 << 10;
 
@@ -73,11 +76,16 @@ impl Piece {
 impl LogReader {
     /// `None` if the task has no log yet.
     pub fn open(path: &Path, layout: Layout) -> io::Result<Option<Self>> {
-        match File::open(path) {
-            Ok(file) => Ok(Some(Self { file, layout })),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(error),
-        }
+        Ok(unless_missing(File::open(path))?.map(|file| Self { file, layout }))
+    }
+
+    /// From inside the state folder.
+    pub fn of(task: &Task) -> io::Result<Option<Self>> {
+        Self::open(&path(task.id.0), Layout::new(task.id.0, task.options.log_max))
+    }
+
+    pub fn length_of(task: &Task) -> io::Result<u64> {
+        Self::of(task)?.map_or(Ok(0), |log| log.end())
     }
 
     pub fn end(&self) -> io::Result<u64> {

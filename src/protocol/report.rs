@@ -6,6 +6,7 @@ use std::{fs, io};
 use super::log;
 use crate::model::TaskId;
 use crate::model::report::Report;
+use crate::sys::files::unless_missing;
 
 /// Relative to the state folder.
 pub fn path(task: TaskId) -> PathBuf {
@@ -14,9 +15,6 @@ pub fn path(task: TaskId) -> PathBuf {
 
 /// `None` if there is none, or a full disk has cut it short.
 pub fn read(state: &Path, task: TaskId) -> io::Result<Option<Report>> {
-    match fs::read(state.join(path(task))) {
-        Ok(json) => Ok(serde_json::from_slice(&json).ok()),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error),
-    }
+    let json = unless_missing(fs::read(state.join(path(task))))?;
+    Ok(json.and_then(|json| serde_json::from_slice(&json).ok()))
 }

@@ -17,6 +17,9 @@ use crate::model::{Inbox, TaskId};
 
 pub const LARGEST_REQUEST: usize = 64 << 20;
 
+/// An empty line, which the daemon sends back.
+pub const PING: &[u8] = b"\n";
+
 /// Client and daemon both take the reply's type from here, so they cannot disagree.
 pub trait Request {
     type Reply: Serialize + DeserializeOwned;

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::{Store, number, time};
 use crate::error::Result;
 use crate::model::TaskId;
+use crate::model::change::Change;
 use crate::model::wake::EventEntry;
 
 const EVENTS_KEPT: u64 = 1_000_000;
@@ -12,11 +13,16 @@ const EVENTS_KEPT: u64 = 1_000_000;
 impl Store {
     pub fn add_event(&self, task: TaskId, what: &str, now: Timestamp) -> Result<()> {
         let seq = self.insert(
+            Change::Anything,
             "INSERT INTO events (time, task, type) VALUES (?, ?, ?)",
             (now.as_millisecond(), task, what),
         )?;
         if seq > EVENTS_KEPT && seq % 256 == 0 {
-            self.execute("DELETE FROM events WHERE seq <= ?", [(seq - EVENTS_KEPT) as i64])?;
+            self.write(
+                Change::Bookkeeping,
+                "DELETE FROM events WHERE seq <= ?",
+                [(seq - EVENTS_KEPT) as i64],
+            )?;
         }
         Ok(())
     }

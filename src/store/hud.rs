@@ -1,7 +1,8 @@
 //! The HUD's entries.
 
-use super::{Store, json, number, to_json};
+use super::{Store, number, to_json};
 use crate::error::Result;
+use crate::model::change::Change;
 use crate::model::notice::HudEntry;
 use crate::model::notice::message::Message;
 
@@ -11,11 +12,12 @@ const PAGE: u32 = 100;
 impl Store {
     pub fn add_hud_entry(&self, message: &Message) -> Result<()> {
         let seq = self.insert(
+            Change::Anything,
             "INSERT INTO hud (time, task, type, title, body) VALUES (?, ?, ?, ?, ?)",
             (to_json(&message.time), message.task, &message.entry_type, &message.title, &message.body),
         )?;
         if seq > ENTRIES_KEPT && seq % 256 == 0 {
-            self.execute("DELETE FROM hud WHERE seq <= ?", [(seq - ENTRIES_KEPT) as i64])?;
+            self.write(Change::Bookkeeping, "DELETE FROM hud WHERE seq <= ?", [(seq - ENTRIES_KEPT) as i64])?;
         }
         Ok(())
     }
@@ -35,7 +37,7 @@ impl Store {
             self.rows(&sql, (since.unwrap_or(0).min(i64::MAX as u64) as i64, entry_type), |row| {
                 Ok(HudEntry {
                     seq: number(row, 0)?,
-                    time: json(row, 1)?,
+                    time: self.json(row, 1, "the time of a HUD entry").unwrap_or_default(),
                     task: row.get(2)?,
                     entry_type: row.get(3)?,
                     title: row.get(4)?,

@@ -1,5 +1,7 @@
-//! The SQLite database, which only the daemon opens. Writes join one open transaction, and the
-//! daemon decides when to commit it.
+//! The SQLite database, which only the daemon opens. Writes join one open transaction, which the
+//! engine commits. Each write names what it changes, and so who is to be woken.
+//!
+//! Tasks and groups are written through `&mut Store`, which only the engine has.
 
 pub mod conversations;
 mod events;
@@ -12,7 +14,8 @@ pub mod tasks;
 pub mod wakes;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::BTreeSet;
+use std::fmt::Display;
 
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 use serde::Serialize;
@@ -20,23 +23,31 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Kind, Result};
 use crate::model::TaskId;
+use crate::model::change::Change;
 use crate::model::queue::GroupRules;
-use crate::model::task::Task;
+use crate::sys::files::{disk_is_full, free_disk};
+pub use open::FILES;
 
-/// Below this much free disk no task is taken, and the ballast's pages are given to the rest.
-const LOW_DISK: u64 = 1 << 20;
 const BALLAST: u32 = 2 << 20;
+const MOST_DAMAGE_NAMED: usize = 20;
 const KEYS_KEPT_MICROS: u64 = 86_400 * 1_000_000;
 
 pub struct Store {
     connection: Connection,
-    /// Copies of the tasks that have a keeper, which are read many times over.
-    held: RefCell<HashMap<TaskId, Task>>,
+    /// Of the database and its write-ahead log, as they were opened.
+    inodes: [Option<u64>; 2],
+    changes: RefCell<Vec<Change>>,
+    damage: RefCell<BTreeSet<String>>,
 }
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        Self::new(Kind::Store, format!("the database failed: {error}"))
+        match error {
+            rusqlite::Error::SqliteFailure(..) => {
+                Self::new(Kind::Store, format!("the database failed: {error}"))
+            }
+            _ => Self::failed(format!("the database has a row that cannot be read: {error}")),
+        }
     }
 }
 
@@ -45,32 +56,68 @@ impl Store {
         !self.connection.is_autocommit()
     }
 
-    pub fn commit(&self) -> Result<()> {
+    pub fn commit(&mut self) -> Result<()> {
         if self.has_uncommitted() {
+            self.check_files()?;
             self.connection.prepare_cached("COMMIT")?.execute([])?;
         }
         Ok(())
     }
 
+    /// What has been written since the last call.
+    pub fn take_changes(&mut self) -> Vec<Change> {
+        self.changes.take()
+    }
+
+    /// Names some of the rows that could not be read since it was opened.
+    pub fn damage(&self) -> Vec<String> {
+        self.damage.borrow().iter().cloned().collect()
+    }
+
     /// Moves the write-ahead log into the database file, so that a copy of that file is whole.
-    pub fn checkpoint(&self) -> Result<()> {
+    pub fn checkpoint(&mut self) -> Result<()> {
         self.row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(())).map(drop)
     }
 
-    pub fn disk_is_full(&self) -> bool {
-        free_disk() < LOW_DISK
-    }
-
     /// Runs one statement in the open transaction, and returns how many rows it changed.
-    fn execute(&self, sql: &str, parameters: impl Params) -> Result<usize> {
+    fn write(&self, change: Change, sql: &str, parameters: impl Params) -> Result<usize> {
         self.begin()?;
+        self.changed(change);
         Ok(self.connection.prepare_cached(sql)?.execute(parameters)?)
     }
 
     /// The same for an `INSERT`, returning the new row's id.
-    fn insert(&self, sql: &str, parameters: impl Params) -> Result<u64> {
-        self.execute(sql, parameters)?;
+    fn insert(&self, change: Change, sql: &str, parameters: impl Params) -> Result<u64> {
+        self.write(change, sql, parameters)?;
         Ok(self.connection.last_insert_rowid() as u64)
+    }
+
+    fn changed(&self, change: Change) {
+        let mut changes = self.changes.borrow_mut();
+        if change != Change::Bookkeeping && changes.last() != Some(&change) {
+            changes.push(change);
+        }
+    }
+
+    /// A column of JSON. Damage stays local: it is noted, and the caller does without the value.
+    fn json<T: DeserializeOwned>(&self, row: &Row, column: usize, what: impl Display) -> Option<T> {
+        let text = row.get_ref(column).ok().and_then(|value| value.as_bytes().ok());
+        let value = text.and_then(|text| serde_json::from_slice(text).ok());
+        let mut damage = self.damage.borrow_mut();
+        if value.is_none() && damage.len() < MOST_DAMAGE_NAMED && damage.insert(what.to_string()) {
+            tracing::error!("the database cannot read {what}");
+        }
+        value
+    }
+
+    /// The same for the first column of a query's one row.
+    fn value<T: DeserializeOwned>(
+        &self,
+        what: impl Display,
+        sql: &str,
+        parameters: impl Params,
+    ) -> Result<Option<T>> {
+        Ok(self.row(sql, parameters, |row| Ok(self.json(row, 0, what)))?.flatten())
     }
 
     fn row<T>(
@@ -95,8 +142,8 @@ impl Store {
     fn begin(&self) -> Result<()> {
         if !self.has_uncommitted() {
             self.connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
-            if self.disk_is_full() && self.has_ballast()? {
-                self.execute("DELETE FROM ballast", [])?;
+            if disk_is_full() && self.has_ballast()? {
+                self.write(Change::Bookkeeping, "DELETE FROM ballast", [])?;
             }
         }
         Ok(())
@@ -106,7 +153,7 @@ impl Store {
     /// the commit. It also grows the write-ahead log past its working size, and that never shrinks.
     fn restore_ballast(&self) -> Result<()> {
         if !self.has_ballast()? && free_disk() > 3 * u64::from(BALLAST) {
-            self.execute("INSERT INTO ballast VALUES (zeroblob(?))", [BALLAST])?;
+            self.write(Change::Bookkeeping, "INSERT INTO ballast VALUES (zeroblob(?))", [BALLAST])?;
         }
         Ok(())
     }
@@ -116,22 +163,23 @@ impl Store {
     }
 
     pub fn reply_to<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        self.row("SELECT reply FROM replies WHERE key = ?", [key], |row| json(row, 0))
+        self.value("a reply", "SELECT reply FROM replies WHERE key = ?", [key])
     }
 
     pub fn remember_reply(&self, key: &str, reply: &impl Serialize) -> Result<()> {
         // By the key's own time, so that a jump of the clock cannot drop a reply as it is stored.
         let time = key.get(..16).and_then(|time| u64::from_str_radix(time, 16).ok()).unwrap_or(0);
-        self.execute(
+        self.write(
+            Change::Bookkeeping,
             "DELETE FROM replies WHERE key < ?",
             [format!("{:016x}", time.saturating_sub(KEYS_KEPT_MICROS))],
         )?;
-        self.execute("INSERT INTO replies VALUES (?, ?)", (key, to_json(reply))).map(drop)
+        self.write(Change::Bookkeeping, "REPLACE INTO replies VALUES (?, ?)", (key, to_json(reply))).map(drop)
     }
 
     /// True the first time only.
     pub fn raise_flag(&self, name: &str) -> Result<bool> {
-        Ok(self.execute("INSERT OR IGNORE INTO flags VALUES (?)", [name])? > 0)
+        Ok(self.write(Change::Bookkeeping, "INSERT OR IGNORE INTO flags VALUES (?)", [name])? > 0)
     }
 
     pub fn groups(&self) -> Result<Vec<(String, GroupRules)>> {
@@ -140,31 +188,20 @@ impl Store {
         })
     }
 
-    pub fn save_group(&self, name: &str, rules: Option<GroupRules>) -> Result<()> {
+    pub fn save_group(&mut self, name: &str, rules: Option<GroupRules>) -> Result<()> {
+        let change = Change::Group(name.to_owned());
         match rules {
             Some(rules) => {
-                self.execute("REPLACE INTO groups VALUES (?, ?, ?)", (name, rules.slots, rules.paused))
+                self.write(change, "REPLACE INTO groups VALUES (?, ?, ?)", (name, rules.slots, rules.paused))
             }
-            None => self.execute("DELETE FROM groups WHERE name = ?", [name]),
+            None => self.write(change, "DELETE FROM groups WHERE name = ?", [name]),
         }
         .map(drop)
     }
 }
 
-/// Some file systems report no size at all.
-fn free_disk() -> u64 {
-    let disk = rustix::fs::statvfs(".").ok().filter(|disk| disk.f_blocks > 0);
-    disk.map_or(u64::MAX, |disk| disk.f_bavail * disk.f_frsize)
-}
-
 fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("what is stored is plain data")
-}
-
-fn json<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
-    serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(|_| {
-        rusqlite::Error::InvalidColumnType(column, "damaged JSON".into(), rusqlite::types::Type::Text)
-    })
 }
 
 fn number(row: &Row, column: usize) -> rusqlite::Result<u64> {

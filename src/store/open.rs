@@ -1,16 +1,22 @@
 //! Creating and opening the database. One that is damaged or newer is left as it is.
 
 use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 use super::Store;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, Kind, Result};
 use crate::protocol::log;
+use crate::sys::files::unless_missing;
 
 const FILE: &str = "bgctl.db";
+const WAL: &str = "bgctl.db-wal";
+pub const FILES: [&str; 2] = [FILE, WAL];
+const DRAFT: &str = "bgctl.db.new";
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"bgct");
 const FORMAT: i32 = 1;
 const SCHEMA: [&str; 4] = [
@@ -28,7 +34,7 @@ impl Store {
         let shown = state.join(FILE);
         let shown = shown.display();
         if !fs::exists(FILE)? {
-            create().context(format_args!("cannot create {shown}"))?;
+            create(fill_new).context(format_args!("cannot create {shown}"))?;
         }
         let damaged = |cause: &dyn std::fmt::Display| {
             Error::failed(format!(
@@ -44,7 +50,12 @@ impl Store {
             Ok((read("application_id")?, read("user_version")?, connection))
         });
         match opened {
-            Ok((APPLICATION_ID, FORMAT, connection)) => Ok(Self { connection, held: Default::default() }),
+            Ok((APPLICATION_ID, FORMAT, connection)) => Ok(Self {
+                connection,
+                inodes: inodes()?,
+                changes: Default::default(),
+                damage: Default::default(),
+            }),
             Ok((APPLICATION_ID, newer, _)) if newer > FORMAT => Err(Error::failed(format!(
                 "{shown} was written by a newer bgctl (format {newer}; this one reads {FORMAT}) and was left as it is; upgrade bgctl"
             ))),
@@ -57,6 +68,37 @@ impl Store {
             },
         }
     }
+
+    /// What is committed to a deleted file is lost with the daemon.
+    pub fn check_files(&self) -> Result<()> {
+        match inodes().map(|now| now == self.inodes) {
+            Ok(true) => Ok(()),
+            Ok(false) => {
+                Err(Error::new(Kind::Store, format!("{FILE} or its log has been deleted or replaced")))
+            }
+            Err(error) => Err(Error::new(Kind::Store, format!("cannot find {FILE}: {error}"))),
+        }
+    }
+
+    /// Gives up what is not committed. If its files have been deleted, it writes the rest anew.
+    pub fn rescue(&mut self) -> Result<()> {
+        if self.has_uncommitted() {
+            self.connection.execute_batch("ROLLBACK")?;
+        }
+        if self.check_files().is_ok() {
+            return Ok(());
+        }
+        self.row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?;
+        if fs::exists(FILE)? {
+            return Ok(());
+        }
+        create(|| Ok(self.connection.execute("VACUUM INTO ?", [DRAFT]).map(drop)?))
+    }
+}
+
+fn inodes() -> io::Result<[Option<u64>; 2]> {
+    let inode = |name| unless_missing(fs::metadata(name).map(|file| file.ino()));
+    Ok([inode(FILE)?, inode(WAL)?])
 }
 
 fn connect() -> rusqlite::Result<Connection> {
@@ -72,29 +114,35 @@ fn connect() -> rusqlite::Result<Connection> {
 }
 
 /// Built aside and renamed, so that a crash leaves no half-made database.
-fn create() -> Result<()> {
-    const DRAFT: &str = "bgctl.db.new";
-    let _ = fs::remove_file(DRAFT);
-    // It belongs to a database that was moved away, and would corrupt this one.
-    let _ = fs::rename("bgctl.db-wal", format!("bgctl.db-wal.{}", jiff::Timestamp::now().as_second()));
+fn create(fill_draft: impl FnOnce() -> Result<()>) -> Result<()> {
+    unless_missing(fs::remove_file(DRAFT))?;
+    fill_draft()?;
     let connection = Connection::open(DRAFT)?;
-    connection.execute_batch(&format!(
-        "PRAGMA page_size = {PAGE_SIZE}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
-         PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT};
-         {}
-         INSERT INTO sqlite_sequence VALUES ('tasks', {});
-         PRAGMA journal_mode = WAL",
-        SCHEMA.join("\n"),
-        highest_logged_id()?
-    ))?;
+    connection.execute_batch("PRAGMA journal_mode = WAL")?;
     connection.close().map_err(|(_, error)| error)?;
     File::open(DRAFT)?.sync_all()?;
+    // It belongs to a database that was moved away, and would corrupt this one.
+    if unless_missing(fs::metadata(WAL))?.is_some_and(|log| log.len() > 0) {
+        fs::rename(WAL, format!("{WAL}.{}", jiff::Timestamp::now().as_second()))?;
+    }
     fs::rename(DRAFT, FILE)?;
     Ok(File::open(".")?.sync_all()?)
 }
 
+fn fill_new() -> Result<()> {
+    Ok(Connection::open(DRAFT)?.execute_batch(&format!(
+        "PRAGMA page_size = {PAGE_SIZE}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+         PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT};
+         {}
+         INSERT INTO sqlite_sequence VALUES ('tasks', {})",
+        SCHEMA.join("\n"),
+        highest_logged_id()?
+    ))?)
+}
+
 /// The logs of a lost database keep their ids.
 fn highest_logged_id() -> Result<u64> {
-    let names = fs::read_dir(log::FOLDER)?.flatten().map(|entry| entry.file_name());
-    Ok(names.filter_map(|name| name.to_str()?.strip_suffix(".log")?.parse().ok()).max().unwrap_or(0))
+    let names =
+        fs::read_dir(log::FOLDER)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+    Ok(names.iter().filter_map(|name| name.to_str()?.strip_suffix(".log")?.parse().ok()).max().unwrap_or(0))
 }

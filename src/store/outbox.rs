@@ -5,9 +5,10 @@ use rusqlite::Row;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, json, number, to_json};
+use super::{Store, number, to_json};
 use crate::error::Result;
 use crate::model::TaskId;
+use crate::model::change::Change;
 use crate::model::environment::Environment;
 use crate::model::notice::Delivery;
 use crate::model::notice::message::Message;
@@ -31,7 +32,8 @@ pub struct Pending<T> {
     pub id: u64,
     pub origin: Origin,
     pub key: String,
-    pub content: T,
+    /// `None` if it cannot be read.
+    pub content: Option<T>,
 }
 
 /// How sends to one recipient have gone.
@@ -55,7 +57,9 @@ impl Store {
 
     pub fn environment_of(&self, origin: Origin) -> Result<Environment> {
         let sql = "SELECT body FROM surroundings WHERE id = ?";
-        Ok(self.row(sql, [origin.environment], |row| json(row, 0))?.unwrap_or_default())
+        Ok(self
+            .value(format_args!("the environment of task {}", origin.task), sql, [origin.environment])?
+            .unwrap_or_default())
     }
 
     /// Without a lane it is a draft. Returns the row's id.
@@ -68,23 +72,36 @@ impl Store {
     ) -> Result<u64> {
         let (channel, recipient) =
             (lane.map(|lane| &lane.channel), lane.and_then(|lane| lane.recipient.as_ref()));
-        self.insert(
+        self.insert(Change::Anything,
             "INSERT INTO outbox (task, channel, recipient, key, surroundings, content) VALUES (?, ?, ?, ?, ?, ?)",
             (origin.task, channel, recipient, key, origin.environment, to_json(content)),
         )
     }
 
     pub fn rewrite_pending(&self, id: u64, content: &impl Serialize) -> Result<()> {
-        self.execute("UPDATE outbox SET content = ? WHERE id = ?", (to_json(content), id as i64)).map(drop)
+        self.write(
+            Change::Anything,
+            "UPDATE outbox SET content = ? WHERE id = ?",
+            (to_json(content), id as i64),
+        )
+        .map(drop)
     }
 
     pub fn remove_pending(&self, id: u64) -> Result<()> {
-        self.execute("DELETE FROM outbox WHERE id = ?", [id as i64]).map(drop)
+        self.write(Change::Anything, "DELETE FROM outbox WHERE id = ?", [id as i64]).map(drop)
     }
 
-    pub fn drafts<T: DeserializeOwned>(&self) -> Result<Vec<Pending<T>>> {
-        let sql = "SELECT task, surroundings, id, key, content FROM outbox WHERE channel IS NULL ORDER BY id";
-        self.rows(sql, [], read_pending)
+    pub fn drafts(&self) -> Result<Vec<u64>> {
+        self.rows("SELECT id FROM outbox WHERE channel IS NULL ORDER BY id", [], |row| number(row, 0))
+    }
+
+    pub fn draft<T: DeserializeOwned>(&self, id: u64) -> Result<Option<Pending<T>>> {
+        let sql = "SELECT task, surroundings, id, key, content FROM outbox WHERE id = ?";
+        self.row(sql, [id as i64], |row| self.read_pending(row))
+    }
+
+    pub fn has_pending(&self) -> Result<bool> {
+        Ok(self.row("SELECT 1 FROM outbox", [], |_| Ok(()))?.is_some())
     }
 
     pub fn lanes(&self) -> Result<Vec<Lane>> {
@@ -96,7 +113,7 @@ impl Store {
     pub fn first_in(&self, lane: &Lane) -> Result<Option<Pending<Message>>> {
         let sql = "SELECT task, surroundings, id, key, content FROM outbox
                    WHERE channel = ? AND recipient IS ? ORDER BY id LIMIT 1";
-        self.row(sql, (&lane.channel, &lane.recipient), read_pending)
+        self.row(sql, (&lane.channel, &lane.recipient), |row| self.read_pending(row))
     }
 
     pub fn last_origin_in(&self, lane: &Lane) -> Result<Option<Origin>> {
@@ -115,7 +132,12 @@ impl Store {
         let sql = "INSERT INTO receipts SELECT id, ?, ?, ?, ?, ? FROM tasks WHERE id = ?
                    ON CONFLICT DO UPDATE SET state = excluded.state, error = excluded.error WHERE error IS NULL";
         let Delivery { channel, recipient, state, error } = delivery;
-        self.execute(sql, (key, recipient.as_deref().unwrap_or(""), channel, state, error, task)).map(drop)
+        self.write(
+            Change::Anything,
+            sql,
+            (key, recipient.as_deref().unwrap_or(""), channel, state, error, task),
+        )
+        .map(drop)
     }
 
     /// One for each message and recipient, oldest first.
@@ -123,7 +145,7 @@ impl Store {
         let sql = "SELECT channel, nullif(recipient, ''), state, error, key FROM receipts WHERE task = ?1 AND (error NOT NULL
                        OR NOT EXISTS (SELECT 1 FROM outbox WHERE task = ?1 AND key = receipts.key AND recipient = receipts.recipient))
                    UNION
-                   SELECT coalesce(channel, 'a sentinel''s channel'), nullif(recipient, ''), 'pending', standing ->> 'error', key
+                   SELECT coalesce(channel, 'a sentinel''s channel'), nullif(recipient, ''), 'pending', iif(json_valid(standing), standing ->> 'error', NULL), key
                    FROM outbox LEFT JOIN recipients USING (channel, recipient) WHERE task = ?1
                    ORDER BY 5, 2";
         self.rows(sql, [task], |row| {
@@ -138,19 +160,27 @@ impl Store {
 
     pub fn standing(&self, channel: &str, recipient: &str) -> Result<Standing> {
         let sql = "SELECT standing FROM recipients WHERE channel = ? AND recipient = ?";
-        Ok(self.row(sql, (channel, recipient), |row| json(row, 0))?.unwrap_or_default())
+        Ok(self
+            .value(format_args!("how channel {channel} stands"), sql, (channel, recipient))?
+            .unwrap_or_default())
     }
 
     pub fn save_standing(&self, channel: &str, recipient: &str, standing: &Standing) -> Result<()> {
-        self.execute("REPLACE INTO recipients VALUES (?, ?, ?)", (channel, recipient, to_json(standing)))
-            .map(drop)
+        self.write(
+            Change::Anything,
+            "REPLACE INTO recipients VALUES (?, ?, ?)",
+            (channel, recipient, to_json(standing)),
+        )
+        .map(drop)
+    }
+
+    fn read_pending<T: DeserializeOwned>(&self, row: &Row) -> rusqlite::Result<Pending<T>> {
+        let origin = read_origin(row)?;
+        let content = self.json(row, 4, format_args!("a notification of task {}", origin.task));
+        Ok(Pending { origin, id: number(row, 2)?, key: row.get(3)?, content })
     }
 }
 
 fn read_origin(row: &Row) -> rusqlite::Result<Origin> {
     Ok(Origin { task: row.get(0)?, environment: row.get(1)? })
-}
-
-fn read_pending<T: DeserializeOwned>(row: &Row) -> rusqlite::Result<Pending<T>> {
-    Ok(Pending { origin: read_origin(row)?, id: number(row, 2)?, key: row.get(3)?, content: json(row, 4)? })
 }

@@ -1,35 +1,54 @@
 //! Schedules, and which of their timers have yet to follow a change.
 
-use super::{Store, json, to_json};
-use crate::error::{Error, Kind, Result};
+use super::{Store, number, to_json};
+use crate::error::Result;
 use crate::model::TaskId;
+use crate::model::change::Change;
 use crate::model::schedule::Schedule;
 use crate::model::spec::Submission;
 
 impl Store {
+    /// By name.
     pub fn schedules(&self) -> Result<Vec<(String, Schedule)>> {
-        self.rows("SELECT name, schedule FROM schedules", [], |row| Ok((row.get(0)?, json(row, 1)?)))
+        let read = self.rows("SELECT name, schedule FROM schedules ORDER BY name", [], |row| {
+            let name: String = row.get(0)?;
+            Ok(self.json(row, 1, format_args!("schedule {name}")).map(|schedule| (name, schedule)))
+        })?;
+        Ok(read.into_iter().flatten().collect())
+    }
+
+    pub fn schedule(&self, name: &str) -> Result<Option<Schedule>> {
+        self.value(format_args!("schedule {name}"), "SELECT schedule FROM schedules WHERE name = ?", [name])
+    }
+
+    pub fn schedule_count(&self) -> Result<u64> {
+        Ok(self.row("SELECT count(*) FROM schedules", [], |row| number(row, 0))?.unwrap_or(0))
+    }
+
+    pub fn has_active_schedules(&self) -> Result<bool> {
+        let sql = "SELECT 1 FROM schedules WHERE json_valid(schedule) AND NOT schedule ->> 'paused'";
+        Ok(self.row(sql, [], |_| Ok(()))?.is_some())
     }
 
     pub fn save_schedule(&self, name: &str, schedule: &Schedule) -> Result<()> {
         let sql = "INSERT INTO schedules VALUES (?1, ?2) ON CONFLICT DO UPDATE SET schedule = ?2";
-        self.execute(sql, (name, to_json(schedule))).map(drop)
+        self.write(Change::Anything, sql, (name, to_json(schedule))).map(drop)
     }
 
-    pub fn schedule_submission(&self, name: &str) -> Result<Submission> {
+    pub fn schedule_submission(&self, name: &str) -> Result<Option<Submission>> {
         let sql = "SELECT submission FROM schedule_submissions WHERE name = ?";
-        self.row(sql, [name], |row| json(row, 0))?.ok_or_else(|| {
-            Error::new(Kind::Store, format!("the database has lost the job of schedule {name}"))
-        })
+        self.value(format_args!("the job of schedule {name}"), sql, [name])
     }
 
     pub fn save_schedule_submission(&self, name: &str, submission: &Submission) -> Result<()> {
-        self.execute("REPLACE INTO schedule_submissions VALUES (?, ?)", (name, to_json(submission))).map(drop)
+        let sql = "REPLACE INTO schedule_submissions VALUES (?, ?)";
+        self.write(Change::Bookkeeping, sql, (name, to_json(submission))).map(drop)
     }
 
-    pub fn remove_schedule(&self, name: &str) -> Result<()> {
-        self.execute("DELETE FROM schedules WHERE name = ?", [name])?;
-        self.execute("DELETE FROM schedule_submissions WHERE name = ?", [name]).map(drop)
+    /// Returns whether there was one.
+    pub fn remove_schedule(&self, name: &str) -> Result<bool> {
+        self.write(Change::Bookkeeping, "DELETE FROM schedule_submissions WHERE name = ?", [name])?;
+        Ok(self.write(Change::Anything, "DELETE FROM schedules WHERE name = ?", [name])? > 0)
     }
 
     /// Oldest first, and as quick however many have ended.
@@ -43,11 +62,11 @@ impl Store {
         self.rows("SELECT name FROM stale_timers", [], |row| row.get(0))
     }
 
-    pub fn mark_timer(&self, name: &str, is_stale: bool) -> Result<()> {
-        match is_stale {
-            true => self.execute("INSERT OR IGNORE INTO stale_timers VALUES (?)", [name]),
-            false => self.execute("DELETE FROM stale_timers WHERE name = ?", [name]),
-        }
-        .map(drop)
+    pub fn mark_timer_stale(&self, name: &str) -> Result<()> {
+        self.write(Change::Bookkeeping, "INSERT OR IGNORE INTO stale_timers VALUES (?)", [name]).map(drop)
+    }
+
+    pub fn mark_timer_current(&self, name: &str) -> Result<()> {
+        self.write(Change::Anything, "DELETE FROM stale_timers WHERE name = ?", [name]).map(drop)
     }
 }

@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use rusqlite::{Row, params_from_iter};
 use twox_hash::XxHash3_128;
 
-use super::{Store, json, number, time, to_json};
-use crate::error::{Error, Kind, Result};
+use super::{Store, number, time, to_json};
+use crate::error::Result;
+use crate::model::change::Change;
 use crate::model::environment::Environment;
 use crate::model::spec::{Job, Keep, Options};
-use crate::model::task::{Life, Phase, Task};
+use crate::model::task::{Life, Outcome, Phase, Reason, State, Task};
 use crate::model::{Inbox, TaskId};
 use crate::protocol::log;
 
@@ -33,6 +34,13 @@ impl Filter<'_> {
 
     /// The `FROM` and `WHERE` clauses. The index is named, since SQLite has no statistics to go by.
     fn sql(&self) -> (String, Vec<&str>) {
+        let (index, conditions, values) = self.parts();
+        let index = index.map(|index| format!("INDEXED BY tasks_by_{index}")).unwrap_or_default();
+        (format!("FROM tasks {index} WHERE {conditions}"), values)
+    }
+
+    /// The best index, the conditions, and their values.
+    fn parts(&self) -> (Option<&str>, String, Vec<&str>) {
         let inbox = self.inbox.map(|inbox| &*inbox.0);
         let columns = [
             ("name", "name", self.name),
@@ -43,10 +51,7 @@ impl Filter<'_> {
         let given: Vec<_> =
             columns.into_iter().filter_map(|(index, column, value)| Some((index, column, value?))).collect();
         let index = given.first().map(|(index, ..)| *index).or((!self.states.is_empty()).then_some("state"));
-        let mut sql = format!(
-            "FROM tasks {} WHERE 1",
-            index.map(|index| format!("INDEXED BY tasks_by_{index}")).unwrap_or_default()
-        );
+        let mut sql = String::from("1");
         sql.extend(given.iter().map(|(_, column, _)| format!(" AND {column} = ?")));
         if !self.states.is_empty() {
             let states: Vec<_> = self.states.iter().map(|state| format!("'{state}'")).collect();
@@ -55,126 +60,143 @@ impl Filter<'_> {
         if self.not_rerun {
             sql += " AND rerun_as IS NULL";
         }
-        (sql, given.into_iter().map(|(.., value)| value).collect())
+        (index, sql, given.into_iter().map(|(.., value)| value).collect())
     }
 }
+
+/// An environment that is stored. It stays for as long as a task or a notification has it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct EnvironmentId(i64);
+
+const COLUMNS: &str = "id, job, options, created_at, life, state, ended_at, name, inbox, group_name";
 
 impl Store {
     /// Stores tasks that differ only in their jobs.
     pub fn add_tasks(
-        &self,
+        &mut self,
         jobs: Vec<Job>,
-        options: Options,
-        environment: &Environment,
+        mut options: Options,
+        EnvironmentId(environment): EnvironmentId,
         life: &Life,
         now: Timestamp,
     ) -> Result<Vec<Task>> {
         self.restore_ballast()?;
-        let environment = self.environment_id(environment)?;
-        let (options_json, life_json, state) = (to_json(&options), to_json(life), life.phase().to_string());
-        let options = Rc::new(options);
         let tally =
             "INSERT INTO tallies VALUES (0, ?1), (?2, ?1) ON CONFLICT DO UPDATE SET count = count + ?1";
-        self.execute(tally, (jobs.len() as i64, environment))?;
-        let mut id = self
-            .row("SELECT seq FROM sqlite_sequence WHERE name = 'tasks'", [], |row| number(row, 0))?
-            .unwrap_or(0);
-        let add = |job: Job| {
-            // A database that was lost, or restored from a backup, does not know every id that was given out.
-            id = (id + 1..).find(|&id| !log::path(id).exists()).unwrap_or(id);
-            self.execute(
+        self.write(Change::Group(options.group().to_owned()), tally, (jobs.len() as i64, environment))?;
+        let last =
+            self.row("SELECT seq FROM sqlite_sequence WHERE name = 'tasks'", [], |row| number(row, 0))?;
+        // A database that was lost, or restored from a backup, does not know every id that was given out.
+        let mut ids = (last.unwrap_or(0) + 1..).filter(|&id| !log::path(id).exists()).map(TaskId).peekable();
+        if jobs.len() > 1 {
+            options.batch = ids.peek().copied();
+        }
+        let (options_json, life_json, state) = (to_json(&options), to_json(life), life.phase().to_string());
+        let options = Rc::new(options);
+        let add = |(job, id): (Job, TaskId)| {
+            self.write(
+                Change::Anything,
                 "INSERT INTO tasks (id, state, name, inbox, group_name, schedule, surroundings, created_at, life, options, job)
                  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (TaskId(id), &state, &options.name, &options.inbox.0, options.group(), &options.schedule, environment, now.as_millisecond(), &life_json, &options_json, to_json(&job)),
+                (id, &state, &options.name, &options.inbox.0, options.group(), &options.schedule, environment, now.as_millisecond(), &life_json, &options_json, to_json(&job)),
             )?;
-            Ok(Task { id: TaskId(id), job, options: options.clone(), created_at: now, life: life.clone() })
+            Ok(Task { id, job, options: options.clone(), created_at: now, life: life.clone(), damage: None })
         };
-        jobs.into_iter().map(add).collect()
+        jobs.into_iter().zip(ids).map(add).collect()
     }
 
-    fn environment_id(&self, environment: &Environment) -> Result<i64> {
+    /// Equal environments are stored once.
+    pub fn add_environment(&self, environment: &Environment) -> Result<EnvironmentId> {
         let body = to_json(environment);
         let digest = XxHash3_128::oneshot(body.as_bytes()).to_be_bytes();
-        match self.row("SELECT id FROM surroundings WHERE digest = ?", [digest], |row| row.get(0))? {
-            Some(id) => Ok(id),
-            None => {
-                Ok(self.insert("INSERT INTO surroundings (digest, body) VALUES (?, ?)", (digest, body))?
-                    as i64)
-            }
+        let intact = "SELECT id FROM surroundings WHERE digest = ? AND body = ?";
+        if let Some(id) = self.row(intact, (digest, &body), |row| row.get(0))? {
+            return Ok(EnvironmentId(id));
         }
+        // A damaged copy would fail every later task of this caller.
+        self.write(
+            Change::Bookkeeping,
+            "UPDATE surroundings SET digest = randomblob(16) WHERE digest = ?",
+            [digest],
+        )?;
+        let sql = "INSERT INTO surroundings (digest, body) VALUES (?, ?)";
+        Ok(EnvironmentId(self.insert(Change::Bookkeeping, sql, (digest, body))? as i64))
     }
 
-    pub fn environment(&self, task: TaskId) -> Result<Environment> {
+    pub fn environment_id(&self, task: TaskId) -> Result<Option<EnvironmentId>> {
+        self.row("SELECT surroundings FROM tasks WHERE id = ?", [task], |row| row.get(0).map(EnvironmentId))
+    }
+
+    /// `None` if it cannot be read.
+    pub fn environment(&self, task: TaskId) -> Result<Option<Environment>> {
         let sql = "SELECT body FROM tasks JOIN surroundings ON surroundings.id = tasks.surroundings WHERE tasks.id = ?";
-        let found = self.row(sql, [task], |row| json(row, 0))?;
-        found.ok_or_else(|| {
-            Error::new(Kind::Store, format!("the database has lost the environment of task {task}"))
-        })
-    }
-
-    /// Keeps a copy in memory until [`Self::let_go`].
-    pub fn hold(&self, task: &Task) {
-        self.held.borrow_mut().insert(task.id, task.clone());
-    }
-
-    pub fn let_go(&self, task: TaskId) {
-        self.held.borrow_mut().remove(&task);
+        self.value(format_args!("the environment of task {task}"), sql, [task])
     }
 
     pub fn task(&self, id: TaskId) -> Result<Option<Task>> {
-        if let Some(held) = self.held.borrow().get(&id) {
-            return Ok(Some(held.clone()));
-        }
-        self.row("SELECT id, job, options, created_at, life FROM tasks WHERE id = ?", [id], read_task)
+        self.row(&format!("SELECT {COLUMNS} FROM tasks WHERE id = ?"), [id], |row| self.read_task(row))
+    }
+
+    /// Without reading the rest of it.
+    pub fn phase(&self, id: TaskId) -> Result<Option<Phase>> {
+        self.row("SELECT state FROM tasks WHERE id = ?", [id], |row| Ok(phase(row, 0)))
     }
 
     /// `earlier` is the phase that is stored now.
-    pub fn save_life(&self, task: &Task, earlier: Phase) -> Result<()> {
-        self.held.borrow_mut().entry(task.id).and_modify(|held| held.life.clone_from(&task.life));
-        let (phase, life) = (task.life.phase(), to_json(&task.life));
+    pub fn save_life(&mut self, task: &Task, earlier: Phase) -> Result<()> {
+        let (phase, life, change) = (task.life.phase(), to_json(&task.life), Change::Task(task.id));
+        self.changed(Change::Group(task.options.group().to_owned()));
         let Some((at, _)) = task.life.end() else {
             // Naming an indexed column rewrites its indexes, changed or not.
-            return match phase == earlier {
-                true => self.execute("UPDATE tasks SET life = ? WHERE id = ?", (life, task.id)),
-                false => self.execute(
-                    "UPDATE tasks SET life = ?, state = ? WHERE id = ?",
-                    (life, phase.to_string(), task.id),
-                ),
+            if phase == earlier {
+                return self
+                    .write(change, "UPDATE tasks SET life = ? WHERE id = ?", (life, task.id))
+                    .map(drop);
             }
-            .map(drop);
+            let sql = "UPDATE tasks SET life = ?, state = ? WHERE id = ?";
+            return self.write(change, sql, (life, phase.to_string(), task.id)).map(drop);
         };
+        self.changed(Change::Ended(task.id));
+        self.changed(Change::Expiry);
         if let Some(schedule) = &task.options.schedule {
             let sql = "UPDATE tasks SET is_superseded = 1 WHERE schedule = ? AND is_superseded = 0 AND ended_at IS NOT NULL";
-            self.execute(sql, [schedule])?;
+            self.write(Change::Anything, sql, [schedule])?;
         }
         let expires_at = task.options.keep.map(|keep| match keep {
             Keep::Forever => i64::MAX,
             Keep::For(duration) => at.as_millisecond() + duration.as_millis() as i64,
         });
         let sql = "UPDATE tasks SET life = ?, state = ?, ended_at = ?, expires_at = ? WHERE id = ?";
-        self.execute(sql, (life, phase.to_string(), at.as_millisecond(), expires_at, task.id)).map(drop)
+        self.write(change, sql, (life, phase.to_string(), at.as_millisecond(), expires_at, task.id)).map(drop)
     }
 
-    pub fn save_options(&self, task: &Task) -> Result<()> {
-        self.let_go(task.id);
-        let sql = "UPDATE tasks SET options = ?, inbox = ?, group_name = ? WHERE id = ?";
-        self.execute(sql, (to_json(&*task.options), &task.options.inbox.0, task.options.group(), task.id))
-            .map(drop)
+    pub fn save_options(&mut self, task: &Task, earlier_group: &str) -> Result<()> {
+        let group = task.options.group();
+        self.changed(Change::Group(earlier_group.to_owned()));
+        self.changed(Change::Group(group.to_owned()));
+        let sql = "UPDATE tasks SET options = ?, group_name = ? WHERE id = ?";
+        self.write(Change::Task(task.id), sql, (to_json(&*task.options), group, task.id)).map(drop)
     }
 
-    pub fn move_tasks(&self, from: &Inbox, to: &Inbox) -> Result<()> {
-        self.held.borrow_mut().clear();
-        let sql = "UPDATE tasks SET inbox = ?1, options = json_set(options, '$.inbox', ?1) WHERE inbox = ?2";
-        self.execute(sql, [&to.0, &from.0]).map(drop)
+    pub fn move_task(&mut self, task: TaskId, to: &Inbox) -> Result<()> {
+        let sql = "UPDATE tasks SET inbox = ?1, options = iif(json_valid(options), json_set(options, '$.inbox', ?1), options)
+                   WHERE id = ?2";
+        self.write(Change::Task(task), sql, (&to.0, task)).map(drop)
     }
 
-    pub fn save_replacement(&self, task: TaskId, rerun: TaskId) -> Result<()> {
-        self.execute("UPDATE tasks SET rerun_as = ? WHERE id = ?", [rerun, task]).map(drop)
+    pub fn save_replacement(&mut self, task: TaskId, rerun: TaskId) -> Result<()> {
+        self.write(Change::Task(task), "UPDATE tasks SET rerun_as = ? WHERE id = ?", [rerun, task]).map(drop)
     }
 
     /// The task's latest rerun.
     pub fn replacement(&self, task: TaskId) -> Result<Option<TaskId>> {
         Ok(self.row("SELECT rerun_as FROM tasks WHERE id = ?", [task], |row| row.get(0))?.flatten())
+    }
+
+    pub fn matches(&self, filter: Filter, task: TaskId) -> Result<bool> {
+        let ((_, conditions, values), id) = (filter.parts(), task.to_string());
+        let sql = format!("SELECT 1 FROM tasks WHERE {conditions} AND id = ?");
+        Ok(self.row(&sql, params_from_iter(values.into_iter().chain([&*id])), |_| Ok(()))?.is_some())
     }
 
     /// Oldest first.
@@ -209,9 +231,8 @@ impl Store {
 
     /// The latest to end, with only the last of each schedule.
     pub fn recently_ended(&self, count: u32) -> Result<Vec<Task>> {
-        let sql = "SELECT id, job, options, created_at, life FROM tasks
-                   WHERE ended_at IS NOT NULL AND NOT is_superseded ORDER BY ended_at DESC LIMIT ?";
-        self.rows(sql, [count], read_task)
+        let clauses = "WHERE ended_at IS NOT NULL AND NOT is_superseded ORDER BY ended_at DESC LIMIT ?";
+        self.rows(&format!("SELECT {COLUMNS} FROM tasks {clauses}"), [count], |row| self.read_task(row))
     }
 
     pub fn task_count(&self) -> Result<u64> {
@@ -233,22 +254,43 @@ impl Store {
     }
 
     /// What they leave in the file is overwritten, since environments hold secrets.
-    pub fn remove_tasks(&self, tasks: &[TaskId]) -> Result<()> {
-        tasks.iter().for_each(|&task| self.let_go(task));
+    pub fn remove_tasks(&mut self, tasks: &[TaskId]) -> Result<()> {
         // First, or dropping the ballast would overwrite that too, on a full disk.
         self.begin()?;
         self.connection.pragma_update(None, "secure_delete", true)?;
-        tasks.iter().try_for_each(|task| self.execute("DELETE FROM tasks WHERE id = ?", [task]).map(drop))?;
+        for &task in tasks {
+            self.write(Change::Task(task), "DELETE FROM tasks WHERE id = ?", [task])?;
+        }
         Ok(self.connection.pragma_update(None, "secure_delete", false)?)
+    }
+
+    /// For JSON that cannot be read, the columns that repeat it stand in.
+    fn read_task(&self, row: &Row) -> rusqlite::Result<Task> {
+        let id = row.get(0)?;
+        let what = format_args!("task {id}");
+        let (job, options, life) =
+            (self.json(row, 1, what), self.json(row, 2, what), self.json(row, 4, what));
+        let parts = [("command", job.is_none()), ("options", options.is_none()), ("state", life.is_none())];
+        let damage = parts.into_iter().find_map(|(part, is_lost)| is_lost.then_some(part));
+        let options = options.unwrap_or_else(|| Options {
+            name: row.get(7).unwrap_or_default(),
+            inbox: row.get(8).map(Inbox).unwrap_or_default(),
+            group: row.get(9).unwrap_or_default(),
+            ..Options::default()
+        });
+        let life = life.unwrap_or_else(|| match (phase(row, 5), time(row, 6)) {
+            (end, Ok(at)) if end.is_end() => Life {
+                state: State::Ended { at, outcome: Outcome::new(end, Reason::Lost) },
+                ..Life::new(None)
+            },
+            _ => Life::new(None),
+        });
+        let (job, created_at) = (job.unwrap_or(Job::Line("?".into())), time(row, 3).unwrap_or_default());
+        Ok(Task { id, job, options: Rc::new(options), created_at, life, damage })
     }
 }
 
-fn read_task(row: &Row) -> rusqlite::Result<Task> {
-    Ok(Task {
-        id: row.get(0)?,
-        job: json(row, 1)?,
-        options: Rc::new(json(row, 2)?),
-        created_at: time(row, 3)?,
-        life: json(row, 4)?,
-    })
+fn phase(row: &Row, column: usize) -> Phase {
+    let name = row.get::<_, String>(column).unwrap_or_default();
+    clap::ValueEnum::from_str(&name, false).unwrap_or(Phase::Interrupted)
 }

@@ -1,8 +1,8 @@
 //! What bgctl needs to know about files wherever it keeps or follows them.
 
-use std::fs::{File, Permissions};
+use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 /// NFS, Lustre, GPFS, BeeGFS, Ceph, three kinds of SMB, two of AFS, PanFS, GFS2, OCFS2, WekaFS,
@@ -29,4 +29,33 @@ pub fn replace(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
     draft.as_file().sync_all()?;
     draft.persist(path)?;
     File::open(folder)?.sync_all()
+}
+
+/// `None` in place of the error for a file that is not there.
+pub fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// For reading and writing by its owner alone. Its folder is made again if that has been deleted.
+pub fn open_or_create(path: &Path) -> io::Result<File> {
+    let open = || File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path);
+    if let Some(file) = unless_missing(open())? {
+        return Ok(file);
+    }
+    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+    open()
+}
+
+/// Of the current folder's disk. Some file systems report no size at all.
+pub fn free_disk() -> u64 {
+    let disk = rustix::fs::statvfs(".").ok().filter(|disk| disk.f_blocks > 0);
+    disk.map_or(u64::MAX, |disk| disk.f_bavail * disk.f_frsize)
+}
+
+/// Then no task is taken, and the database gives its ballast to the rest.
+pub fn disk_is_full() -> bool {
+    free_disk() < 1 << 20
 }

@@ -1,9 +1,11 @@
-//! Finding and signalling a task's processes, without ever taking a recycled pid for one of them.
+//! Finding and signalling processes, without ever taking a recycled pid for one of them.
+//! A process that has gone is `None`. Any other failure is an error, and says nothing of the process.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
+use std::path::Path;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
@@ -20,20 +22,43 @@ pub struct Identity {
     pub start_ticks: u64,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub cpu_micros: u64,
+    pub memory_peak: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Signalled {
+    Sent,
+    Gone,
+    Forbidden,
+}
+
 impl Identity {
-    pub fn of(pid: i32) -> Option<Self> {
-        Process::read(pid).map(|process| process.identity)
+    pub fn of(pid: i32) -> io::Result<Option<Self>> {
+        Ok(Process::read(pid)?.map(|process| process.identity))
     }
 
-    /// A pidfd, unless the process has gone.
-    pub fn open(self) -> Option<OwnedFd> {
-        let pidfd = pidfd_open(Pid::from_raw(self.pid)?, PidfdFlags::empty()).ok()?;
-        (Self::of(self.pid) == Some(self)).then_some(pidfd)
+    /// Its pidfd.
+    pub fn open(self) -> io::Result<Option<OwnedFd>> {
+        let Some(pid) = Pid::from_raw(self.pid) else { return Ok(None) };
+        match pidfd_open(pid, PidfdFlags::empty()) {
+            Ok(pidfd) => Ok((Self::of(self.pid)? == Some(self)).then_some(pidfd)),
+            // The last two if the number is a thread's by now.
+            Err(Errno::SRCH | Errno::INVAL | Errno::NOENT) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
     }
 
-    /// False only if the process lives and may not be signalled.
-    pub fn signal(self, signal: Signal) -> bool {
-        self.open().is_none_or(|pidfd| pidfd_send_signal(pidfd, signal) != Err(Errno::PERM))
+    pub fn signal(self, signal: Signal) -> io::Result<Signalled> {
+        let Some(pidfd) = self.open()? else { return Ok(Signalled::Gone) };
+        match pidfd_send_signal(pidfd, signal) {
+            Ok(()) => Ok(Signalled::Sent),
+            Err(Errno::SRCH) => Ok(Signalled::Gone),
+            Err(Errno::PERM) => Ok(Signalled::Forbidden),
+            Err(error) => Err(error.into()),
+        }
     }
 }
 
@@ -43,95 +68,95 @@ pub struct Process {
     pub name: String,
     pub parent: i32,
     pub group: i32,
+    pub session: i32,
     /// With those of the children that it has reaped.
     pub cpu_ticks: u64,
     pub resident_pages: u64,
-    session: i32,
-    is_dead: bool,
+    pub is_dead: bool,
 }
 
 impl Process {
-    pub fn read(pid: i32) -> Option<Self> {
+    pub fn read(pid: i32) -> io::Result<Option<Self>> {
         let mut buffer = [0; 1024];
-        let length = fs::File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
-        let text = String::from_utf8_lossy(&buffer[..length]);
-        let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
+        let length = fs::File::open(format!("/proc/{pid}/stat")).and_then(|mut file| file.read(&mut buffer));
+        let length = unless_gone(length)?.unwrap_or(0);
+        Ok(Self::parse(pid, &String::from_utf8_lossy(&buffer[..length])))
+    }
+
+    fn parse(pid: i32, stat: &str) -> Option<Self> {
+        let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
         let fields: Vec<&str> = rest.splitn(23, ' ').collect();
         Some(Self {
             identity: Identity { pid, start_ticks: fields.get(19)?.parse().ok()? },
             name: name.to_owned(),
             parent: fields[1].parse().ok()?,
             group: fields[2].parse().ok()?,
+            session: fields[3].parse().ok()?,
             cpu_ticks: fields[11..=14].iter().filter_map(|ticks| ticks.parse::<u64>().ok()).sum(),
             resident_pages: fields.get(21)?.parse().ok()?,
-            session: fields[3].parse().ok()?,
             // A leader that exited before its other threads reads as a zombie too.
             is_dead: fields[0] == "Z" && fields[17] == "1",
         })
     }
 
     /// A daemon that a task happened to start belongs to everyone, and so do its keepers.
-    fn serves_others(&self) -> bool {
-        matches!(&*self.name, "bgctld" | "bgctl-keeper") && self.session == self.identity.pid
+    pub fn serves_others(&self) -> bool {
+        matches!(&*self.name, "bgctld" | "bgctl-keeper") && self.session == self.identity.pid && !self.is_dead
     }
 }
 
-/// The living processes at one moment, by parent.
-pub struct Table(HashMap<i32, Vec<Process>>);
+/// For a read in `/proc`, where another user's process may also be hidden.
+pub fn unless_gone<T>(read: io::Result<T>) -> io::Result<Option<T>> {
+    match read.as_ref().map_err(Errno::from_io_error) {
+        Err(Some(Errno::NOENT | Errno::SRCH | Errno::ACCESS | Errno::PERM)) => Ok(None),
+        _ => read.map(Some),
+    }
+}
 
-impl Table {
-    pub fn read() -> Self {
-        let mut children: HashMap<_, Vec<_>> = HashMap::new();
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        for process in pids.filter_map(Process::read).filter(|process| !process.is_dead) {
-            children.entry(process.parent).or_default().push(process);
+/// Every process of the machine.
+pub fn all() -> io::Result<Vec<Process>> {
+    let mut processes = Vec::new();
+    for entry in fs::read_dir("/proc")? {
+        if let Ok(pid) = entry?.file_name().to_string_lossy().parse() {
+            processes.extend(Process::read(pid)?);
         }
-        Self(children)
     }
+    Ok(processes)
+}
 
-    /// What runs under a keeper, parents first. `command` counts whatever its name.
-    pub fn below(&self, keeper: i32, command: Option<i32>) -> Vec<&Process> {
-        let of_task = |process: &&Process| Some(process.identity.pid) == command || !process.serves_others();
-        self.with_descendants(self.children(keeper).filter(of_task).collect())
+/// With those that have ended and are not yet reaped.
+pub fn children(parent: i32) -> io::Result<Vec<Process>> {
+    // A kernel may be built without these files.
+    if !Path::new("/proc/thread-self/children").exists() {
+        return Ok(all()?.into_iter().filter(|process| process.parent == parent).collect());
     }
-
-    /// Whether a keeper has children, and all of them serve others.
-    pub fn has_only_strangers_below(&self, keeper: i32) -> bool {
-        self.children(keeper).next().is_some() && self.children(keeper).all(Process::serves_others)
+    let mut children = Vec::new();
+    for thread in unless_gone(fs::read_dir(format!("/proc/{parent}/task")))?.into_iter().flatten() {
+        let listed =
+            unless_gone(thread.and_then(|thread| fs::read_to_string(thread.path().join("children"))))?;
+        for pid in listed.unwrap_or_default().split_whitespace().flat_map(str::parse) {
+            children.extend(Process::read(pid)?.filter(|child| child.parent == parent));
+        }
     }
+    Ok(children)
+}
 
-    /// What remains of a task whose keeper was killed: its command, whatever writes to its output
-    /// pipe, the rest of their sessions, and their descendants.
-    pub fn remains(&self, command: Option<Identity>, pipe: Option<u64>) -> Vec<&Process> {
-        let all = || self.0.values().flatten();
-        let earliest = command.map_or(0, |command| command.start_ticks);
-        let pipe = pipe.map(|inode| format!("pipe:[{inode}]"));
-        let writes_to_log = |process: &Process| {
-            let target = |fd| fs::read_link(format!("/proc/{}/fd/{fd}", process.identity.pid));
-            process.identity.start_ticks >= earliest
-                && !process.serves_others()
-                && pipe
-                    .as_ref()
-                    .is_some_and(|pipe| (1..=2).flat_map(target).any(|path| path.as_os_str() == &**pipe))
-        };
-        let known = all().filter(|process| Some(process.identity) == command || writes_to_log(process));
-        let sessions: HashSet<i32> = known.map(|process| process.session).collect();
-        self.with_descendants(all().filter(|process| sessions.contains(&process.session)).collect())
-    }
-
-    fn children(&self, parent: i32) -> impl Iterator<Item = &Process> {
-        self.0.get(&parent).into_iter().flatten()
-    }
-
-    fn with_descendants<'a>(&'a self, mut found: Vec<&'a Process>) -> Vec<&'a Process> {
-        let mut seen: HashSet<i32> = found.iter().map(|process| process.identity.pid).collect();
-        let mut next = 0;
-        while let Some(parent) = found.get(next) {
-            let children = self.children(parent.identity.pid);
-            found.extend(children.filter(|child| !child.serves_others() && seen.insert(child.identity.pid)));
+/// What runs under a keeper, parents first. `command` counts whatever its name.
+pub fn below(keeper: i32, command: Option<i32>) -> io::Result<Vec<Process>> {
+    let (mut found, mut seen) = (Vec::<Process>::new(), HashSet::new());
+    // A process whose parent ends meanwhile moves up to the keeper, so a second round looks there again.
+    for _ in 0..2 {
+        let (mut parent, mut next) = (Some(keeper), found.len());
+        while let Some(pid) = parent {
+            let is_of_task = |child: &Process| {
+                !child.is_dead && (Some(child.identity.pid) == command || !child.serves_others())
+            };
+            found.extend(
+                children(pid)?.into_iter().filter(|child| is_of_task(child) && seen.insert(child.identity)),
+            );
+            parent = found.get(next).map(|process| process.identity.pid);
             next += 1;
         }
-        found
     }
+    Ok(found)
 }

@@ -7,7 +7,7 @@ use rustix::param::{clock_ticks_per_second, page_size};
 
 use crate::model::TaskId;
 use crate::model::view::TaskView;
-use crate::sys::process::Table;
+use crate::sys::process;
 
 const PERIOD: Duration = Duration::from_secs(1);
 const SAMPLES_KEPT: usize = 200;
@@ -39,15 +39,14 @@ impl Meter {
 
     /// Forgets any task that is not among these.
     pub fn sample<'a>(&mut self, tasks: impl Iterator<Item = &'a TaskView>) {
-        let (table, now) = (Table::read(), Instant::now());
+        let now = Instant::now();
         let mut earlier = std::mem::take(&mut self.histories);
         // Of work on another machine, only its driver is here.
         for task in tasks.filter(|task| task.host.is_none() && task.remote_id.is_none()) {
             let Some(keeper) = task.keeper_pid else { continue };
-            let usages = table
-                .below(keeper, task.pid)
-                .into_iter()
-                .map(|process| (process.cpu_ticks, process.resident_pages));
+            // The next sample makes up for one that fails.
+            let Ok(processes) = process::below(keeper, task.pid) else { continue };
+            let usages = processes.into_iter().map(|process| (process.cpu_ticks, process.resident_pages));
             let (ticks, pages) = usages.fold((0, 0), |sum, (ticks, pages)| (sum.0 + ticks, sum.1 + pages));
             let mut history = earlier.remove(&task.id).unwrap_or_default();
             if let Some((then, before)) = history.ticks.replace((now, ticks)) {

@@ -109,7 +109,7 @@ fn attach(
 ) -> Result<bool> {
     let mut command = Command::new(paths::program("bgctl")?);
     let child = command.args(["attach", &task.to_string()]).spawn().context("cannot run bgctl attach")?;
-    let (process, sender) = (Identity::of(child.id() as i32), sender.clone());
+    let (process, sender) = (Identity::of(child.id() as i32)?, sender.clone());
     thread::spawn(move || {
         drop(child.wait_with_output());
         let _ = sender.send(Message::Detached);
@@ -120,7 +120,7 @@ fn attach(
             Message::Detached => break,
             Message::Quit | Message::Failed(_) => {
                 goes_on = false;
-                process.map(|process| process.signal(Signal::TERM));
+                process.map(|process| process.signal(Signal::TERM)).transpose()?;
             }
             other => app.hear(other),
         }

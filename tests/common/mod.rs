@@ -127,12 +127,29 @@ impl Instance {
         self.ok(&[&["run"], arguments].concat()).trim().to_owned()
     }
 
+    pub fn batch(&self, options: &[&str], lines: &str) -> Vec<String> {
+        let output = self.output_with_input(&[&["run", "--batch"], options].concat(), lines.as_bytes());
+        succeeded(output).lines().map(String::from).collect()
+    }
+
     pub fn shell(&self, line: &str) -> String {
         self.run(&["-c", line])
     }
 
     pub fn wait(&self, task: &str) -> i32 {
         self.output(&["wait", task]).status.code().unwrap()
+    }
+
+    /// Returns once the daemon has the request: its socket is connected, and the daemon has answered another.
+    pub fn begin_waiting(&self, arguments: &[&str]) -> Child {
+        let waiter = self.spawn(&[&["wait"], arguments].concat());
+        let has_socket = || {
+            fs::read_link(format!("/proc/{}/fd/3", waiter.id()))
+                .is_ok_and(|target| target.to_string_lossy().starts_with("socket"))
+        };
+        until("it waits", || (has_socket() && process_state(waiter.id().into()) == Some('S')).then_some(()));
+        self.ok(&["list"]);
+        waiter
     }
 
     pub fn status(&self, task: &str) -> Value {
@@ -173,13 +190,19 @@ impl Instance {
         kill(self.daemon_pid());
     }
 
-    /// Sets a trigger for a point of `keeper::crash`. It is gone once it has gone off.
+    /// Sets a trigger for a point of `sys::crash`. It is gone once it has gone off.
     pub fn arm(&self, point: &str, action: &str) -> PathBuf {
         let trigger = self.home.join("crash").join(point);
         fs::create_dir_all(self.home.join("crash")).unwrap();
         fs::write(self.home.join("trigger"), action).unwrap();
         fs::rename(self.home.join("trigger"), &trigger).unwrap();
         trigger
+    }
+
+    /// The pid of the program that has reached a point armed with `stop`.
+    pub fn await_stopped_program(&self) -> i64 {
+        let pid = self.await_file("state/crash/stopped").trim().parse().unwrap();
+        until("it stands still", || (process_state(pid) == Some('T')).then_some(pid))
     }
 
     /// Makes a gate: a task's `read <NAME` waits until [`Self::open_gate`].

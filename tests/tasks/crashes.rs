@@ -137,7 +137,8 @@ fn a_recycled_pid_is_neither_taken_for_the_task_nor_signalled() {
     let same_boot = |claim: &mut serde_json::Value| claim["command"]["start_ticks"] = 1.into();
     let next_boot = |claim: &mut serde_json::Value| {
         let pid = claim["command"]["pid"].as_i64().unwrap() as i32;
-        claim["command"]["start_ticks"] = bgctl::sys::process::Identity::of(pid).unwrap().start_ticks.into();
+        claim["command"]["start_ticks"] =
+            bgctl::sys::process::Identity::of(pid).unwrap().unwrap().start_ticks.into();
         claim["boot"] = "an earlier boot".into();
     };
     for (edit, reason) in [(&same_boot as &dyn Fn(&mut _), "lost"), (&next_boot, "reboot")] {
@@ -180,15 +181,13 @@ fn the_daemon_ends_with_its_state_folder() {
 
 #[test]
 fn what_wait_was_told_holds_whoever_dies_next() {
-    for point in
-        ["daemon-after-reply", "daemon-before-commit", "keeper-after-notice", "keeper-after-record-sync"]
+    for point in ["daemon-before-commit", "daemon-after-commit", "daemon-after-reply", "keeper-after-notice"]
     {
         let bg = Instance::new();
         bg.gate("gate");
         let task = bg.shell("read <gate; exit 7");
-        let (waiter, trigger) = (bg.spawn(&["wait", &task]), bg.arm("keeper-after-awaited", "0"));
-        until("the keeper knows of the waiter", || (!trigger.exists()).then_some(()));
         bg.await_state(&task, "running");
+        let waiter = bg.begin_waiting(&[&task]);
         let trigger = bg.arm(point, "1");
         bg.open_gate("gate");
         assert_eq!(finish(waiter).status.code(), Some(7), "{point}");

@@ -189,25 +189,13 @@ fn leftovers_of_a_paused_task_are_not_left_frozen() {
     until("the leftover runs", || (process_state(pids[1]) == Some('S')).then_some(()));
 }
 
-/// Returns once the daemon has the request: its socket is connected, and the daemon has answered another.
-fn begin_waiting(bg: &Instance, arguments: &[&str]) -> std::process::Child {
-    let waiter = bg.spawn(&[&["wait"], arguments].concat());
-    let has_socket = || {
-        std::fs::read_link(format!("/proc/{}/fd/3", waiter.id()))
-            .is_ok_and(|target| target.to_string_lossy().starts_with("socket"))
-    };
-    until("it waits", || (has_socket() && process_state(waiter.id().into()) == Some('S')).then_some(()));
-    bg.ok(&["list"]);
-    waiter
-}
-
 #[test]
 fn a_failure_counts_for_wait_though_it_is_cleared_meanwhile() {
     let bg = Instance::new();
     bg.gate("gate");
     let (failed, slow) = (bg.shell("exit 3"), bg.shell("read <gate"));
     bg.wait(&failed);
-    let waiters = [begin_waiting(&bg, &[&failed, &slow]), begin_waiting(&bg, &["--group", "default"])];
+    let waiters = [bg.begin_waiting(&[&failed, &slow]), bg.begin_waiting(&["--group", "default"])];
     bg.ok(&["clear", &failed]);
     bg.open_gate("gate");
     assert_eq!(waiters.map(|waiter| finish(waiter).status.code()), [Some(3); 2]);
@@ -219,7 +207,7 @@ fn wait_means_the_same_tasks_after_a_daemon_kill() {
     ["first", "second"].iter().for_each(|gate| bg.gate(gate));
     let (failing, _) =
         (bg.shell("read <first; exit 3"), bg.run(&["--name", "x", "-c", "read <second; exit 4"]));
-    let waiters = [begin_waiting(&bg, &["--all"]), begin_waiting(&bg, &["x"])];
+    let waiters = [bg.begin_waiting(&["--all"]), bg.begin_waiting(&["x"])];
     bg.open_gate("first");
     bg.wait(&failing);
     bg.run(&["--name", "x", "sleep", "999"]);

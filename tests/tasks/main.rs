@@ -3,15 +3,18 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod batches;
 mod crashes;
+mod damage;
 mod ending;
-mod flood;
 mod listing;
 mod logs;
 mod output_wakes;
+mod points;
 mod queue;
 mod refusals;
+mod scale;
+mod shortages;
 mod starting;
-mod sweep;
 mod systemd;
 mod wakes;

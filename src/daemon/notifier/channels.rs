@@ -1,31 +1,68 @@
-//! Looking at channels, and trying them out.
+//! Which channels a task posts to, and how they stand.
 
-use futures_util::future::try_join_all;
-use jiff::Timestamp;
-
-use super::lanes;
-use crate::client::fresh_key;
+use crate::config::Settings;
 use crate::config::channels::Channel;
-use crate::daemon::{Core, Daemon, Topic};
-use crate::error::Result;
-use crate::model::environment::Environment;
-use crate::model::name_of;
-use crate::model::notice::message::Message;
-use crate::model::notice::{ChannelHealth, ChannelView, HUD, Trial};
-use crate::model::spec::Kind;
+use crate::daemon::engine::Transaction;
+use crate::error::{Error, Result};
+use crate::model::notice::{ChannelHealth, ChannelView, Delivery, HUD, NONE};
+use crate::model::spec::{Kind, Posting};
 use crate::model::view::Check;
-use crate::notify::{self, Courier, Parcel};
+use crate::model::{TaskId, name_of};
 
-pub fn views(core: &Core) -> Result<Vec<ChannelView>> {
-    let settings = core.settings.current()?;
-    settings.channels.names().map(|name| view(core, name, settings.channels.get(name))).collect()
+/// Where prompts post once it is configured.
+const ALL_CHATS: &str = "telegram:all";
+
+/// Refuses an unknown channel, and fills in the default.
+pub fn choose_channels(settings: &Settings, kind: Kind, post: &mut Posting) -> Result<()> {
+    post.to = if post.given { resolve(settings, &post.to)? } else { default_channels(settings, kind)? };
+    Ok(())
 }
 
-fn view(core: &Core, name: &str, channel: Option<&Channel>) -> Result<ChannelView> {
+fn default_channels(settings: &Settings, kind: Kind) -> Result<Vec<String>> {
+    let (table, setting, built_in) = match kind {
+        Kind::Prompt => {
+            ("prompts", &settings.prompts.post_to, settings.channels.resolve(ALL_CHATS).unwrap_or(HUD))
+        }
+        Kind::Command | Kind::Watch => ("commands", &settings.commands.post_to, HUD),
+    };
+    let Some(setting) = setting else { return Ok(vec![built_in.into()]) };
+    resolve(settings, &setting.0)
+        .map_err(|error| Error::failed(format!("{error} (see post_to under [{table}] in the settings)")))
+}
+
+fn resolve(settings: &Settings, names: &[String]) -> Result<Vec<String>> {
+    let mut channels = Vec::new();
+    for name in names {
+        let channel = settings.channels.resolve(name)?.to_owned();
+        if !channels.contains(&channel) {
+            channels.push(channel);
+        }
+    }
+    if channels.len() > 1 && channels.iter().any(|channel| channel == NONE) {
+        return Err(Error::usage("post_to has both 'none' and another channel; keep one of them"));
+    }
+    Ok(channels)
+}
+
+pub fn deliveries(tx: &Transaction, task: TaskId) -> Result<Vec<Delivery>> {
+    let fault = tx.settings().current().err().map(|fault| fault.message);
+    let explained = |delivery: Delivery| match &*delivery.state {
+        "pending" => Delivery { error: delivery.error.or(fault.clone()), ..delivery },
+        _ => delivery,
+    };
+    Ok(tx.store().deliveries(task)?.into_iter().map(explained).collect())
+}
+
+pub fn views(tx: &Transaction) -> Result<Vec<ChannelView>> {
+    let settings = tx.settings().current()?;
+    settings.channels.names().map(|name| view(tx, name, settings.channels.get(name))).collect()
+}
+
+fn view(tx: &Transaction, name: &str, channel: Option<&Channel>) -> Result<ChannelView> {
     let recipients = channel.map_or(&[][..], Channel::recipients);
     let (mut delivered_at, mut error) = (None, None);
     for recipient in recipients {
-        let standing = core.store.standing(name, recipient)?;
+        let standing = tx.store().standing(name, recipient)?;
         delivered_at = delivered_at.max(standing.delivered_at);
         error = error.or(standing
             .error
@@ -40,22 +77,19 @@ fn view(core: &Core, name: &str, channel: Option<&Channel>) -> Result<ChannelVie
             (None, Some(_), None) => ChannelHealth::Untried,
             (None, ..) => ChannelHealth::Ok,
         },
-        pending: core.store.pending_count(name)?,
+        pending: tx.store().pending_count(name)?,
         delivered_at,
         error,
     })
 }
 
-pub fn checks(core: &mut Core) -> Result<Vec<Check>> {
+pub fn checks(tx: &Transaction) -> Result<Vec<Check>> {
     // A broken file has a check of its own.
-    let Ok(settings) = core.settings.current() else { return Ok(Vec::new()) };
-    let bad_defaults =
-        [Kind::Command, Kind::Prompt].map(|kind| super::default_channels(&settings, kind).err());
-    let broken = |error: crate::error::Error| {
-        Check::broken("channels", error.message, "name one of those channels there")
-    };
+    let Ok(settings) = tx.settings().current() else { return Ok(Vec::new()) };
+    let bad_defaults = [Kind::Command, Kind::Prompt].map(|kind| default_channels(&settings, kind).err());
+    let broken = |error: Error| Check::broken("channels", error.message, "name one of those channels there");
     let mut checks: Vec<_> = bad_defaults.into_iter().flatten().map(broken).collect();
-    for ChannelView { name, pending, error, .. } in views(core)? {
+    for ChannelView { name, pending, error, .. } in views(tx)? {
         checks.extend(error.map(|error| {
             let fix = format!("mend that, then run bgctl channel test {name}");
             Check::broken("channels", format!("{name} is failing, with {pending} pending: {error}"), fix)
@@ -65,44 +99,4 @@ pub fn checks(core: &mut Core) -> Result<Vec<Check>> {
         checks.push(Check::ok("channels", settings.channels.names().collect::<Vec<_>>().join(", ")));
     }
     Ok(checks)
-}
-
-/// Sends once to each recipient, past the outbox.
-pub async fn test(daemon: &Daemon, name: &str, environment: Environment) -> Result<Vec<Trial>> {
-    let (settings, paths) = daemon.with(|core| Ok((core.settings.current()?, core.paths.clone())))?;
-    let name = settings.channels.resolve(name)?;
-    let message = Message::test(name, Timestamp::now());
-    let trial = |recipient: &str, answer: Result<String, String>| Trial {
-        channel: name.into(),
-        recipient: Some(recipient.to_owned()).filter(|recipient| !recipient.is_empty()),
-        delivered: answer.is_ok(),
-        answer: answer.unwrap_or_else(|why| why),
-    };
-    if name == HUD {
-        daemon.with(|core| {
-            core.touch(&Topic::Anything);
-            core.store.add_hud_entry(&message)
-        })?;
-    }
-    let Some(channel) = settings.channels.get(name) else {
-        return Ok(vec![trial(
-            "",
-            Ok(if name == HUD { "see bgctl hud" } else { "it reaches nobody" }.into()),
-        )]);
-    };
-    let courier = Courier::new(name, channel.clone(), environment, paths);
-    let message = notify::parts(channel, message).remove(0);
-    let try_out = async |recipient: &String| {
-        let sent = courier
-            .send(Parcel { key: fresh_key(), recipient: recipient.clone(), message: message.clone() })
-            .await;
-        daemon.with(|core| {
-            if sent.is_ok() {
-                core.touch(&lanes::MENDED);
-            }
-            lanes::record(core, name, recipient, &sent)
-        })?;
-        Ok(trial(recipient, sent.map(|taken| taken.answer).map_err(|failure| failure.why)))
-    };
-    try_join_all(channel.recipients().iter().map(try_out)).await
 }

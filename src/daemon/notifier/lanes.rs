@@ -1,36 +1,55 @@
-//! Emptying the outbox. Each recipient has a lane of its own, so a slow one delays no other.
+//! Each recipient has a lane of its own in the outbox, so a slow one delays no other.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::sync::Notify;
 
 use crate::config::channels::Channel;
-use crate::daemon::{Core, Daemon, Topic, alarm, journal};
+use crate::daemon::engine::{Engine, Transaction};
+use crate::daemon::trouble::retry;
 use crate::error::Result;
+use crate::model::change::Change;
 use crate::model::environment::Environment;
 use crate::model::notice::message::Message;
 use crate::model::notice::{Delivery, HUD};
 use crate::notify::{self, Courier, Parcel, Sent};
 use crate::store::outbox::{Lane, Origin, Pending, Standing};
+use crate::sys::alarm::Alarm;
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(60);
 /// An editor that saves the settings may leave them empty for a moment.
 const REMOVAL_GRACE: Duration = Duration::from_secs(2);
-/// `channel test` got through, so it is worth trying again at once.
-pub const MENDED: Topic = Topic::Named("channel mended");
 
-/// Has the lane worked on until it is empty.
-pub fn open(core: &mut Core, lane: Lane) {
-    if core.notifier.lanes.insert(lane.clone()) {
-        core.spawn(|daemon| Worker { daemon, lane, failures: 0, courier: None }.run());
+#[derive(Default)]
+pub struct Lanes {
+    /// Those that have a worker. Every lane with a row does.
+    open: RefCell<HashSet<Lane>>,
+    mended: Notify,
+}
+
+impl Lanes {
+    pub fn open(self: &Rc<Self>, engine: &Rc<Engine>, lane: Lane) {
+        if self.open.borrow_mut().insert(lane.clone()) {
+            let worker = Worker { lanes: self.clone(), lane, failures: 0, was_removed: false, courier: None };
+            engine.spawn(worker.run(engine.clone()));
+        }
+    }
+
+    /// For when `channel test` has got through.
+    pub fn try_again_now(&self) {
+        self.mended.notify_waiters();
     }
 }
 
 /// Notes how a send went, for `channel list` and for the next send.
-pub fn record(core: &mut Core, channel: &str, recipient: &str, sent: &Sent) -> Result<()> {
-    let (now, earlier) = (Timestamp::now(), core.store.standing(channel, recipient)?);
+pub fn record(tx: &Transaction, channel: &str, recipient: &str, sent: &Sent) -> Result<()> {
+    let (now, earlier) = (Timestamp::now(), tx.store().standing(channel, recipient)?);
     let standing = match sent {
         Ok(taken) => Standing {
             delivered_at: Some(now),
@@ -42,181 +61,172 @@ pub fn record(core: &mut Core, channel: &str, recipient: &str, sent: &Sent) -> R
             Standing { error: Some(failure.why.clone()), not_before, ..earlier }
         }
     };
-    core.touch(&Topic::Anything);
-    core.store.save_standing(channel, recipient, &standing)
+    tx.store().save_standing(channel, recipient, &standing)
 }
 
 struct Worker {
-    daemon: Daemon,
+    lanes: Rc<Lanes>,
     lane: Lane,
     /// In a row.
     failures: u32,
+    /// The settings lacked this lane at the last look.
+    was_removed: bool,
     courier: Option<Arc<Courier>>,
 }
 
-/// What the settings say of a lane.
-enum Destination {
-    Known(Channel),
-    Unreadable,
-    Removed,
+enum Step {
+    Send { row: Box<Pending<Message>>, parcel: Parcel, courier: Arc<Courier> },
+    RestUntil(Timestamp),
+    Next,
+    Close,
 }
 
 impl Worker {
-    async fn run(mut self) -> Result<()> {
-        let mut was_removed = false;
-        while let Some(row) = self.daemon.with(|core| self.next(core))? {
-            let (destination, change) = self
-                .daemon
-                .with(|core| Ok((self.destination(core), core.subscribe(&[Topic::Settings, MENDED]))))?;
-            let is_removed = matches!(destination, Destination::Removed);
-            let rest = match (destination, self.lane.recipient.clone()) {
-                (Destination::Known(channel), Some(recipient)) => {
-                    self.deliver(channel, &recipient, row).await?
-                }
-                (Destination::Known(channel), None) => {
-                    self.daemon.with(|core| self.address(core, &channel, row)).map(|()| None)?
-                }
-                (Destination::Unreadable, _) => Some(self.back_off()),
-                (Destination::Removed, _) if !was_removed => Some(from_now(REMOVAL_GRACE)),
-                (Destination::Removed, _) => {
-                    self.daemon.with(|core| self.abandon(core, &row)).map(|()| None)?
-                }
+    async fn run(mut self, engine: Rc<Engine>) -> Result<()> {
+        let lanes = self.lanes.clone();
+        loop {
+            // A broken file is looked at below.
+            let _ = engine.refresh_settings();
+            let (settings, mended) = (engine.subscribe([Change::Settings]), lanes.mended.notified());
+            let mut step = engine.transact(|tx| self.plan(tx)).await?;
+            if let Step::Send { row, parcel, courier } = step {
+                let sent = courier.send(parcel).await;
+                step = engine.transact(|tx| self.conclude(tx, &row, sent, courier)).await?;
+            }
+            let time = match step {
+                Step::RestUntil(time) => time,
+                Step::Next | Step::Send { .. } => continue,
+                Step::Close => return Ok(()),
             };
-            was_removed = is_removed;
-            match rest {
-                None => tokio::task::yield_now().await,
-                Some(_) => tokio::select! {
-                    () = change => self.daemon.with(|core| self.forget_rest(core))?,
-                    // Short of descriptors, say. The lane must outlive that.
-                    slept = alarm::sleep_until(rest) => if slept.is_err() {
-                        tokio::time::sleep(LONGEST_BACK_OFF).await;
-                    },
-                },
+            let mut alarm = retry("set an alarm", async || Alarm::new()).await?;
+            tokio::select! {
+                () = settings.changed() => engine.transact(|tx| self.forget_rest(tx)).await?,
+                () = mended => engine.transact(|tx| self.forget_rest(tx)).await?,
+                slept = alarm.sleep_until(Some(time)) => slept?,
             }
         }
-        Ok(())
     }
 
-    /// Closes the lane if it is empty.
-    fn next(&self, core: &mut Core) -> Result<Option<Pending<Message>>> {
-        let row = core.store.first_in(&self.lane)?;
-        if row.is_none() {
-            core.notifier.lanes.remove(&self.lane);
-            core.touch(&Topic::Anything);
-        }
-        Ok(row.filter(|_| core.ending.is_none()))
-    }
-
-    fn destination(&self, core: &mut Core) -> Destination {
-        core.refresh_settings();
-        let settings = core.settings.last_good();
+    fn plan(&mut self, tx: &mut Transaction) -> Result<Step> {
+        let Some(mut row) = tx.store().first_in(&self.lane)? else {
+            self.lanes.open.borrow_mut().remove(&self.lane);
+            return Ok(Step::Close);
+        };
+        let Some(message) = row.content.take() else {
+            return self.settle(tx, &row, Some("the database cannot read it".into()));
+        };
+        let settings = tx.settings().last_good();
         let has_recipient =
             |channel: &&Channel| self.lane.recipient.iter().all(|own| channel.recipients().contains(own));
-        match settings.channels.get(&self.lane.channel).filter(has_recipient) {
-            Some(channel) => Destination::Known(channel.clone()),
-            None if core.settings.current().is_err() => Destination::Unreadable,
-            None => Destination::Removed,
+        let channel = settings.channels.get(&self.lane.channel).filter(has_recipient);
+        let is_removed = channel.is_none() && tx.settings().current().is_ok();
+        let was_removed = std::mem::replace(&mut self.was_removed, is_removed);
+        match (channel, self.lane.recipient.clone()) {
+            (Some(channel), Some(recipient)) => {
+                let standing = tx.store().standing(&self.lane.channel, &recipient)?;
+                if let Some(time) = standing.not_before.filter(|time| *time > Timestamp::now()) {
+                    return Ok(Step::RestUntil(time));
+                }
+                let parcel = Parcel {
+                    key: row.key.clone(),
+                    recipient: standing.moved_to.unwrap_or(recipient),
+                    message,
+                };
+                Ok(Step::Send { courier: self.courier(tx, channel, row.origin)?, parcel, row: row.into() })
+            }
+            (Some(channel), None) => self.address(tx, channel, &row, message),
+            (None, _) if !is_removed => Ok(self.back_off()),
+            (None, _) if !was_removed => Ok(rest(REMOVAL_GRACE)),
+            // It has reached the HUD, which has turned out not to be forwarded.
+            (None, None) if self.lane.channel == HUD => {
+                tx.store().remove_pending(row.id).map(|()| Step::Next)
+            }
+            (None, _) => self.settle(tx, &row, Some("it is no longer in the settings".into())),
         }
     }
 
     /// Replaces a message with a row for each recipient and part.
-    fn address(&self, core: &mut Core, channel: &Channel, row: Pending<Message>) -> Result<()> {
-        let parts = notify::parts(channel, row.content);
+    fn address(
+        &self,
+        tx: &mut Transaction,
+        channel: &Channel,
+        row: &Pending<Message>,
+        message: Message,
+    ) -> Result<Step> {
+        let parts = notify::parts(channel, message);
         for recipient in channel.recipients() {
-            let lane = Lane { channel: self.lane.channel.clone(), recipient: Some(recipient.clone()) };
             for part in &parts {
-                core.store.add_pending(Some(&lane), row.origin, &row.key, part)?;
+                let lane = Lane { channel: self.lane.channel.clone(), recipient: Some(recipient.clone()) };
+                tx.add_to_lane(lane, row.origin, &row.key, part)?;
             }
-            open(core, lane);
         }
-        core.store.remove_pending(row.id)
+        tx.store().remove_pending(row.id).map(|()| Step::Next)
     }
 
-    /// Returns when to try again, unless the row is settled.
-    async fn deliver(
+    fn conclude(
         &mut self,
-        channel: Channel,
-        recipient: &str,
-        row: Pending<Message>,
-    ) -> Result<Option<Timestamp>> {
-        let standing = self.daemon.with(|core| core.store.standing(&self.lane.channel, recipient))?;
-        if standing.not_before > Some(Timestamp::now()) {
-            return Ok(standing.not_before);
-        }
-        // What is told must be on disk first.
-        self.daemon.committed().await?;
-        let courier = self.daemon.clone().with(|core| self.courier(core, channel, row.origin))?;
-        let address = standing.moved_to.unwrap_or_else(|| recipient.into());
-        let sent = courier
-            .send(Parcel { key: row.key.clone(), recipient: address, message: row.content.clone() })
-            .await;
-        self.daemon.with(|core| record(core, &self.lane.channel, recipient, &sent))?;
+        tx: &mut Transaction,
+        row: &Pending<Message>,
+        sent: Sent,
+        courier: Arc<Courier>,
+    ) -> Result<Step> {
+        record(tx, &self.lane.channel, self.lane.recipient.as_deref().unwrap_or_default(), &sent)?;
         if sent.as_ref().is_err_and(|failure| !failure.is_final) {
-            return Ok(Some(self.back_off()));
+            return Ok(self.back_off());
         }
         (self.failures, self.courier) = (0, Some(courier));
-        self.daemon.with(|core| self.settle(core, &row, sent.err().map(|refusal| refusal.why)))?;
-        // At once, since a crash until then repeats the message.
-        self.daemon.committed().await.map(|()| None)
+        self.settle(tx, row, sent.err().map(|refusal| refusal.why))
     }
 
-    fn courier(&mut self, core: &Core, channel: Channel, origin: Origin) -> Result<Arc<Courier>> {
-        let mut environment = core.store.environment_of(origin)?;
+    fn courier(&mut self, tx: &Transaction, channel: &Channel, origin: Origin) -> Result<Arc<Courier>> {
+        let mut environment = tx.store().environment_of(origin)?;
         // One task's proxy or session may be gone for good, and must not hold up all that follow.
         if self.failures % 2 == 1
-            && let Some(latest) = core.store.last_origin_in(&self.lane)?
+            && let Some(latest) = tx.store().last_origin_in(&self.lane)?
         {
-            environment = with_route_of(core.store.environment_of(latest)?, environment);
+            environment = with_route_of(tx.store().environment_of(latest)?, environment);
         }
         let fitting =
-            self.courier.take().filter(|last| last.channel == channel && last.environment == environment);
-        Ok(fitting
-            .unwrap_or_else(|| Courier::new(&self.lane.channel, channel, environment, core.paths.clone())))
+            self.courier.take().filter(|last| last.channel == *channel && last.environment == environment);
+        Ok(fitting.unwrap_or_else(|| {
+            Courier::new(&self.lane.channel, channel.clone(), environment, tx.machine().paths.clone())
+        }))
     }
 
-    fn back_off(&mut self) -> Timestamp {
+    fn back_off(&mut self) -> Step {
         let longest = (FIRST_BACK_OFF * (1 << self.failures.min(16))).min(LONGEST_BACK_OFF);
         self.failures += 1;
-        from_now(longest.mul_f64(1.0 - fastrand::f64() / 4.0))
+        rest(longest.mul_f64(1.0 - fastrand::f64() / 4.0))
     }
 
     /// New settings may name another server than the one that asked for a rest.
-    fn forget_rest(&self, core: &mut Core) -> Result<()> {
+    fn forget_rest(&self, tx: &Transaction) -> Result<()> {
         let Lane { channel, recipient: Some(recipient) } = &self.lane else { return Ok(()) };
-        let standing = core.store.standing(channel, recipient)?;
-        core.store.save_standing(channel, recipient, &Standing { not_before: None, ..standing })
+        let standing = tx.store().standing(channel, recipient)?;
+        tx.store().save_standing(channel, recipient, &Standing { not_before: None, ..standing })
     }
 
-    fn abandon(&self, core: &mut Core, row: &Pending<Message>) -> Result<()> {
-        match self.lane.channel == HUD && self.lane.recipient.is_none() {
-            // It has reached the HUD, which has turned out not to be forwarded.
-            true => core.store.remove_pending(row.id),
-            false => self.settle(core, row, Some("it is no longer in the settings".into())),
-        }
-    }
-
-    fn settle(&self, core: &mut Core, row: &Pending<Message>, refusal: Option<String>) -> Result<()> {
+    fn settle(&self, tx: &mut Transaction, row: &Pending<Message>, refusal: Option<String>) -> Result<Step> {
         let Lane { channel, recipient } = self.lane.clone();
         // Not why: that may be a command's own output.
         if refusal.is_some() {
-            journal::note(
+            tx.note(
                 row.origin.task,
                 format!("warning: {channel} refused its notification; see bgctl status"),
             );
         }
         let state = if refusal.is_some() { "refused" } else { "delivered" }.into();
-        core.store.add_receipt(
+        tx.store().add_receipt(
             row.origin.task,
             &row.key,
             &Delivery { channel, recipient, state, error: refusal },
         )?;
-        core.touch(&Topic::Anything);
-        core.store.remove_pending(row.id)
+        tx.store().remove_pending(row.id).map(|()| Step::Next)
     }
 }
 
-fn from_now(wait: Duration) -> Timestamp {
-    Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX)
+fn rest(wait: Duration) -> Step {
+    Step::RestUntil(Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX))
 }
 
 fn with_route_of(other: Environment, mut own: Environment) -> Environment {

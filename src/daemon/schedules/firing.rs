@@ -1,103 +1,127 @@
-//! Making a schedule's tasks, and telling people only what is new about them.
+//! Making a schedule's tasks.
 
 use jiff::Timestamp;
 
-use super::changes;
-use crate::daemon::connection::Caller;
-use crate::daemon::{Core, Daemon, notifier};
-use crate::error::Result;
+use crate::backend::Backends;
+use crate::daemon::admission::{self, Inspected};
+use crate::daemon::engine::{Engine, Transaction};
+use crate::error::{Error, Result};
 use crate::model::machine::Event;
-use crate::model::schedule::Overlap;
-use crate::model::schedule::record::News;
-use crate::model::spec::{DEFAULT_GRACE, Dependency, Kind, PostOn};
-use crate::model::task::Task;
-use crate::model::{TaskId, TaskRef};
+use crate::model::schedule::{Overlap, Schedule};
+use crate::model::spec::{DEFAULT_GRACE, Dependency, Job, Options, Submission};
+use crate::model::{Inbox, TaskId, TaskRef};
+use crate::sys::files;
 
 /// A job that is always slower than its period must not pile up without end.
 const LONGEST_BACKLOG: usize = 20;
 
-pub async fn tick(daemon: &Daemon, caller: &Caller, name: &str) -> Result<()> {
-    let is_wanted = daemon.with(|core| {
-        let Some(schedule) = core.schedules.all.get(name).filter(|schedule| !schedule.paused) else {
-            return Ok(false);
-        };
-        let now = Timestamp::now();
-        let is_due = schedule.timing.is_due(schedule.served_until, now);
-        if is_due || schedule.served_until > now {
-            core.change_schedule(name, |schedule| schedule.served_until = now)?;
-        }
-        if is_due {
-            core.once(caller, |core| fire(core, name))?;
-        }
-        Ok(true)
-    })?;
-    if is_wanted { Ok(()) } else { changes::remove_stray(daemon, name).await }
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trigger {
+    User,
+    /// Not every tick of a timer is a run.
+    Timer,
 }
 
-/// Returns the new task, or none if the run is skipped.
-pub fn fire(core: &mut Core, name: &str) -> Result<Vec<TaskId>> {
-    let schedule = core.schedule(name)?;
-    let (overlap, post_to) = (schedule.overlap, schedule.post_to.clone());
-    let unfinished = core.store.unfinished_of_schedule(name)?;
-    if !unfinished.is_empty() && (overlap == Overlap::Skip || unfinished.len() > LONGEST_BACKLOG) {
-        return skip(core, name, unfinished[0]).map(|()| Vec::new());
-    }
-    let mut submission = core.store.schedule_submission(name)?;
-    let refusal = match core.check(&mut submission, &Default::default()) {
-        Err(error) if core.store.disk_is_full() => return Err(error),
-        checked => checked.err(),
+pub fn get(tx: &Transaction, name: &str) -> Result<Schedule> {
+    tx.store().schedule(name)?.ok_or_else(|| unknown(name))
+}
+
+pub fn unknown(name: &str) -> Error {
+    Error::failed(format!("there is no schedule '{name}'; see bgctl schedule list"))
+}
+
+/// Returns the new task, or none if the run is skipped or not due. `key` is the request's.
+pub async fn fire(
+    engine: &Engine,
+    backends: &Backends,
+    key: &str,
+    name: &str,
+    trigger: Trigger,
+) -> Result<Vec<TaskId>> {
+    let inspected = match engine.transact(|tx| tx.store().schedule_submission(name)).await? {
+        Some(submission) => admission::inspect(engine, submission).await?,
+        None => unreadable(name),
     };
-    let options = &mut submission.options;
+    let fired = engine.transact(|tx| {
+        let (mut schedule, now) = (get(tx, name)?, Timestamp::now());
+        if trigger == Trigger::Timer {
+            let is_due = !schedule.paused && schedule.timing.is_due(schedule.served_until, now);
+            if is_due || schedule.served_until > now {
+                schedule.served_until = now;
+                tx.store().save_schedule(name, &schedule)?;
+            }
+            if !is_due {
+                return Ok(Vec::new());
+            }
+        }
+        tx.once(key, |tx| make_task(tx, backends, name, schedule, inspected))
+    });
+    fired.await
+}
+
+fn make_task(
+    tx: &mut Transaction,
+    backends: &Backends,
+    name: &str,
+    schedule: Schedule,
+    mut inspected: Inspected,
+) -> Result<Vec<TaskId>> {
+    let unfinished = tx.store().unfinished_of_schedule(name)?;
+    if !unfinished.is_empty() && (schedule.overlap == Overlap::Skip || unfinished.len() > LONGEST_BACKLOG) {
+        skip(tx, name, schedule, unfinished[0])?;
+        return Ok(Vec::new());
+    }
+    let refusal = match inspected.judge(tx, backends, &Inbox::default()) {
+        Err(error) if files::disk_is_full() => return Err(error),
+        judged => judged.err(),
+    };
+    let options = &mut inspected.submission.options;
     if refusal.is_some() {
         // Nobody is at a terminal to be told, so it becomes a failed task. Its group may be gone.
-        (options.group, options.post.to) = (None, post_to);
+        (options.group, options.post.to) = (None, schedule.post_to);
     } else {
         options.after =
             unfinished.iter().map(|&id| Dependency { task: TaskRef::Id(id), any_end: true }).collect();
-        for &id in unfinished.iter().rev().filter(|_| overlap == Overlap::Replace) {
-            core.stop(id, DEFAULT_GRACE)?;
+        for &id in unfinished.iter().rev().filter(|_| schedule.overlap == Overlap::Replace) {
+            tx.apply(id, Event::Stop { grace: DEFAULT_GRACE })?;
         }
     }
     let post_to = options.post.to.clone();
-    let ids = core.admit(submission)?;
+    let ids = inspected.store(tx)?;
     for &id in &ids {
-        core.change_schedule(name, |schedule| {
-            schedule.record.note_start(id, Timestamp::now());
-            schedule.post_to.clone_from(&post_to);
-        })?;
+        // Read again, since a stop above may have added to its record.
+        let mut schedule = Schedule { post_to: post_to.clone(), ..get(tx, name)? };
+        schedule.record.note_start(id, Timestamp::now());
+        tx.store().save_schedule(name, &schedule)?;
         if let Some(refusal) = &refusal {
-            core.apply(id, Event::Refused(refusal.message.clone()))?;
+            tx.apply(id, Event::Refused(refusal.message.clone()))?;
         }
     }
     Ok(ids)
 }
 
-fn skip(core: &mut Core, name: &str, in_the_way: TaskId) -> Result<()> {
-    let is_first = core.change_schedule(name, |schedule| {
-        schedule.record.skips = schedule.record.skips.saturating_add(1);
-        schedule.record.skips == 1
-    })?;
-    if !is_first {
+fn skip(tx: &mut Transaction, name: &str, mut schedule: Schedule, in_the_way: TaskId) -> Result<()> {
+    schedule.record.skips = schedule.record.skips.saturating_add(1);
+    tx.store().save_schedule(name, &schedule)?;
+    if schedule.record.skips > 1 {
         return Ok(());
     }
-    let task = core.task(in_the_way)?;
+    let task = tx.task(in_the_way)?;
     let body = format!("{} has not ended. Further skips in a row are not posted.", task.title());
-    notifier::post(core, &task, &format!("Schedule {name} skipped a run"), &body)
+    tx.post_notice(&task, &format!("Schedule {name} skipped a run"), &body)
 }
 
-/// Runs in the transaction that ends any task. Returns whether people are to be told as usual.
-pub fn on_end(core: &mut Core, task: &Task) -> Result<bool> {
-    let name = task.options.schedule.as_ref().filter(|&name| core.schedules.all.contains_key(name));
-    let Some((name, (_, outcome))) = name.zip(task.life.end()) else { return Ok(true) };
-    match core.change_schedule(name, |schedule| schedule.record.note_end(task.id, outcome))? {
-        News::SameFailure => Ok(false),
-        News::Recovery { failures } if task.options.post.on != PostOn::Success => {
-            let runs = if failures == 1 { "run" } else { "runs" };
-            let body = format!("{} completed, after {failures} failed {runs}.", task.title());
-            notifier::post(core, task, &format!("Schedule {name} recovered"), &body)?;
-            // A prompt's own message carries its result.
-            Ok(task.job.kind() == Kind::Prompt)
-        }
-        News::Usual | News::Recovery { .. } => Ok(true),
+/// It becomes a failed task, so that people hear of it.
+fn unreadable(name: &str) -> Inspected {
+    let options = Options { schedule: Some(name.to_owned()), no_exit_wake: true, ..Options::default() };
+    Inspected {
+        submission: Submission {
+            jobs: vec![Job::Line("?".into())],
+            options,
+            environment: Default::default(),
+        },
+        findings: Err(Error::failed(format!(
+            "the database cannot read the job of schedule {name}; add it again"
+        ))),
     }
 }

@@ -32,7 +32,7 @@ fn await_process(process: Identity, boot: &str) -> Result<Outcome> {
     if boot != boot_id()? {
         return Ok(Outcome::new(Phase::Interrupted, Reason::Reboot));
     }
-    if let Some(pidfd) = process.open() {
+    if let Some(pidfd) = process.open().context("cannot find the process")? {
         retry_on_intr(|| poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], None))
             .context("cannot wait for the process")?;
     }

@@ -17,9 +17,11 @@ use crate::sys::process::{Identity, boot_id};
 const KERNEL_FILE_SYSTEMS: [u32; 3] = [0x9fa0, 0x6265_6572, 0x6367_7270];
 
 pub fn process(pid: i32) -> Result<Target> {
-    match Identity::of(pid).filter(|process| process.open().is_some()) {
-        Some(Identity { pid, start_ticks }) => Ok(Target::Process { pid, start_ticks, boot: boot_id()? }),
-        None => Err(Error::failed(format!("there is no process {pid}; it may have ended already"))),
+    match Identity::of(pid)? {
+        Some(process @ Identity { pid, start_ticks }) if process.open()?.is_some() => {
+            Ok(Target::Process { pid, start_ticks, boot: boot_id()? })
+        }
+        _ => Err(Error::failed(format!("there is no process {pid}; it may have ended already"))),
     }
 }
 

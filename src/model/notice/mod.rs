@@ -18,29 +18,29 @@ pub const DEFAULT_ENTRY_TYPE: &str = "background-task";
 
 /// Why people might hear of a task.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Occasion<'a> {
-    /// In any of the ends, with the tail of its output.
-    Ended(&'a str),
+pub enum Occasion {
+    /// In any of the ends.
+    Ended,
     /// By the user or by a usage limit.
     Paused,
-    /// An output wake, with its tail.
-    Matched(&'a str),
+    /// An output wake.
+    Matched,
 }
 
-impl Occasion<'_> {
+impl Occasion {
     pub fn is_posted(self, task: &Task) -> bool {
         let post = &task.options.post;
         match (self, task.life.phase()) {
-            (Self::Matched(_), _) => {
+            (Self::Matched, _) => {
                 post.given && task.options.output.as_ref().is_some_and(|rule| rule.pattern.is_some())
             }
             (Self::Paused, _) => post.on != PostOn::Success,
-            (Self::Ended(_), Phase::Completed) => post.on != PostOn::Failure,
+            (Self::Ended, Phase::Completed) => post.on != PostOn::Failure,
             // Whoever stopped it knows.
-            (Self::Ended(_), Phase::Stopped) => false,
+            (Self::Ended, Phase::Stopped) => false,
             // The failure behind it has been posted, though perhaps not where this task was to report.
-            (Self::Ended(_), Phase::Skipped) => post.given && post.on != PostOn::Success,
-            (Self::Ended(_), _) => post.on != PostOn::Success,
+            (Self::Ended, Phase::Skipped) => post.given && post.on != PostOn::Success,
+            (Self::Ended, _) => post.on != PostOn::Success,
         }
     }
 }

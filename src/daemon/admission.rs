@@ -1,0 +1,228 @@
+//! Judging new tasks. Everything is checked before anything is stored: all are taken, or none.
+//!
+//! What needs the user's folders or `PATH` is looked at first, on a thread of its own, so that a dead
+//! mount holds up only its own caller. Whether it matters is then decided inside the transaction.
+
+use jiff::Timestamp;
+
+use super::engine::{Engine, Transaction};
+use super::{journal, lookup, notifier};
+use crate::backend::Backends;
+use crate::config::Settings;
+use crate::error::{Context, Error, Kind, Result};
+use crate::model::bytes::Bytes;
+use crate::model::location::Location;
+use crate::model::pattern::Pattern;
+use crate::model::spec::{Job, Options, Stdin, Submission};
+use crate::model::{Inbox, TaskId, TaskRef, text};
+use crate::protocol::requests::LARGEST_BATCH;
+use crate::sys::files;
+use crate::{drivers, programs};
+
+/// The kernel's limit on one argument or variable.
+const LONGEST_WORD: usize = (128 << 10) - 1;
+/// The kernel's limit on all of them, under the usual stack limit.
+const LARGEST_ARGV: usize = 2 << 20;
+const LARGEST_PROMPT: usize = 8 << 20;
+const MOST_DEPENDENCIES: usize = 1_000_000;
+const SMALLEST_LOG_MAX: u64 = 1 << 10;
+const SMALLEST_MEMORY: u64 = 4 << 20;
+
+/// A submission with the settings' defaults filled in, and what was found wrong with it.
+pub struct Inspected {
+    pub submission: Submission,
+    pub findings: Result<Findings>,
+}
+
+/// Faults that an earlier task may yet mend, by making the folder or building the program.
+#[derive(Clone, Default)]
+pub struct Findings {
+    folder: Option<Error>,
+    program: Option<Error>,
+}
+
+pub async fn inspect(engine: &Engine, mut submission: Submission) -> Result<Inspected> {
+    let settings = engine.refresh_settings();
+    let inspection = tokio::task::spawn_blocking(move || {
+        let findings = settings.and_then(|settings| find_faults(&mut submission, &settings));
+        Inspected { submission, findings }
+    });
+    inspection.await.context("cannot check the task")
+}
+
+impl Inspected {
+    /// Refuses it, or turns its dependencies into ids.
+    pub fn judge(&mut self, tx: &Transaction, backends: &Backends, own_inbox: &Inbox) -> Result<()> {
+        let (findings, options) = (self.findings.clone()?, &mut self.submission.options);
+        if files::disk_is_full() {
+            let folder = tx.machine().paths.state.display();
+            return Err(Error::failed(format!(
+                "the disk of {folder} is full; make room, with bgctl clear for one"
+            )));
+        }
+        for dependency in &mut options.after {
+            dependency.task = TaskRef::Id(lookup::resolve(tx, &dependency.task, own_inbox)?);
+        }
+        let (group, weight) = (options.group(), options.weight());
+        let slots = tx.group(group)?.rules.slots.filter(|_| options.location.host().is_none());
+        if let Some(slots) = slots.filter(|&slots| weight > slots) {
+            return Err(Error::failed(format!(
+                "a weight of {weight} does not fit the {slots} slots of group '{group}'"
+            )));
+        }
+        if let Location::Here(backend) = options.location {
+            backends.check(backend, &options.limits)?;
+        }
+        let folder = findings.folder.filter(|_| !tx.queue().awaits_others(options));
+        let program = findings.program.filter(|_| tx.queue().could_start_now(options, Timestamp::now()));
+        folder.or(program).map_or(Ok(()), Err)
+    }
+
+    /// For a task whose dependencies are yet to be made.
+    pub fn will_wait(&mut self) {
+        if let Ok(findings) = &mut self.findings {
+            *findings = Findings::default();
+        }
+    }
+
+    pub fn store(self, tx: &mut Transaction) -> Result<Vec<TaskId>> {
+        let Submission { jobs, options, environment } = self.submission;
+        if jobs.is_empty() {
+            return Ok(Vec::new());
+        }
+        tx.add_tasks(jobs, options, tx.store().add_environment(&environment)?)
+    }
+}
+
+/// It may block.
+pub fn find_faults(submission: &mut Submission, settings: &Settings) -> Result<Findings> {
+    let Submission { jobs, options, .. } = submission;
+    if jobs.len() > LARGEST_BATCH {
+        return Err(Error::usage(format!("a batch may have at most {LARGEST_BATCH} lines; split it")));
+    }
+    if jobs.len() * options.after.len() > MOST_DEPENDENCIES {
+        return Err(Error::usage(
+            "tasks times dependencies is past the limit of 1,000,000; let them wait for one task that waits for the rest",
+        ));
+    }
+    check_options(options)?;
+    let Some(first) = jobs.first() else { return Ok(Findings::default()) };
+    if let Job::Program(_) | Job::Line(_) = first {
+        options.gentle |= settings.commands.gentle;
+        options.group =
+            options.group.take().or(settings.commands.group.clone().filter(|_| options.location.is_here()));
+    }
+    notifier::choose_channels(settings, first.kind(), &mut options.post)?;
+
+    let (first, options) = (&submission.jobs[0], &submission.options);
+    let variables = submission.environment.env.iter().map(|(name, value)| name.0.len() + 1 + value.0.len());
+    let variables = Lengths::of(variables);
+    submission.jobs.iter().try_for_each(|job| check_size(job, variables))?;
+    let mut findings = Findings::default();
+    if options.location.host().is_none() && !options.cwd.as_path().is_dir() {
+        let folder = options.cwd.lossy();
+        findings.folder = Some(Error::failed(format!(
+            "there is no folder '{folder}'; create it, or give another with --cwd"
+        )));
+    }
+    if drivers::needs_driver(first, options) {
+        if options.stdin != Stdin::Null {
+            return Err(Error::usage("--stdin and --tty are for commands on this machine"));
+        }
+        drivers::check(first, submission, settings)?;
+    } else if let Job::Program(argv) = first {
+        findings.program = check_program(&argv[0], submission)?;
+    }
+    Ok(findings)
+}
+
+fn check_options(options: &Options) -> Result<()> {
+    let limits = options.limits;
+    let fault = if options.log_max.is_some_and(|most| most < SMALLEST_LOG_MAX) {
+        "--log-max must be at least 1K"
+    } else if limits.memory.is_some_and(|bytes| bytes < SMALLEST_MEMORY) {
+        "--memory must be at least 4M; give a unit, as in 512M or 2G"
+    } else if limits.cpus.is_some_and(|cpus| !(0.01..=1e6).contains(&cpus)) {
+        "--cpus must be at least 0.01"
+    } else if limits.max_procs == Some(0) || options.weight == Some(0) {
+        "--max-procs and --weight must be at least 1"
+    } else if options.journal && !journal::is_available() {
+        "--journal needs journald, which does not run here"
+    } else if options.name.as_deref().is_some_and(|name| !matches!(name.parse(), Ok(TaskRef::Name(_)))) {
+        "a name must not be empty, a number or pid:N, which would read as another task"
+    } else {
+        let pattern = options.output.as_ref().and_then(|rule| rule.pattern.as_deref());
+        return pattern.map_or(Ok(()), |pattern| Pattern::parse(pattern).map(drop).map_err(Error::usage));
+    };
+    Err(Error::usage(fault))
+}
+
+/// Of arguments or variables.
+#[derive(Clone, Copy)]
+struct Lengths {
+    longest: usize,
+    /// With each one's NUL and pointer.
+    total: usize,
+}
+
+impl Lengths {
+    fn of(lengths: impl Iterator<Item = usize> + Clone) -> Self {
+        Self {
+            longest: lengths.clone().max().unwrap_or(0),
+            total: lengths.map(|length| length + 1 + size_of::<usize>()).sum(),
+        }
+    }
+}
+
+fn check_size(job: &Job, variables: Lengths) -> Result<()> {
+    let words = match job {
+        Job::Program(argv) => &argv[..],
+        Job::Line(line) => std::slice::from_ref(line),
+        Job::Prompt(prompt)
+            if prompt.text.len() + prompt.context.as_ref().map_or(0, String::len) > LARGEST_PROMPT =>
+        {
+            return Err(Error::usage(
+                "the prompt is larger than the limit of 8 MiB; name a file in it instead",
+            ));
+        }
+        Job::Prompt(_) | Job::Watch(_) => return Ok(()),
+    };
+    let arguments = Lengths::of(words.iter().map(|word| word.0.len()));
+    let fault = if words.first().is_none_or(|first| first.0.trim_ascii().is_empty()) {
+        "the command is empty"
+    } else if words.iter().any(|word| word.0.contains(&0)) {
+        "the command holds a NUL byte, which no program can be given"
+    } else if arguments.longest.max(variables.longest) > LONGEST_WORD {
+        "an argument, shell line or variable is longer than the kernel's limit of 128 KiB; put it in a file"
+    } else if arguments.total + variables.total > LARGEST_ARGV {
+        "the arguments and the environment are larger than the limit of 2 MiB; put them in a file"
+    } else {
+        return Ok(());
+    };
+    Err(Error::usage(fault))
+}
+
+/// A missing program is a finding. A shell line in its place is an error, since nothing will mend that.
+fn check_program(
+    program: &Bytes,
+    Submission { options, environment, .. }: &Submission,
+) -> Result<Option<Error>> {
+    let cwd = options.cwd.as_path();
+    if programs::find(program.as_os_str(), environment, cwd).is_some() {
+        return Ok(None);
+    }
+    let name = text::first_chars(&program.lossy(), 200).into_owned();
+    let has_shell_syntax = program.0.iter().any(|byte| b" |&;<>$=".contains(byte));
+    let message = if program.0.contains(&b'/') && cwd.join(program.as_path()).is_file() {
+        format!("'{name}' is not executable; chmod +x it, or name its interpreter first")
+    } else if has_shell_syntax {
+        format!("there is no program '{name}'; to run a shell line, use bgctl run -c")
+    } else {
+        format!(
+            "there is no program '{name}'; check its spelling and PATH, or use -c for a shell's own commands"
+        )
+    };
+    let error = Error::new(Kind::NoProgram, message);
+    let is_path = program.0.starts_with(b"/") || program.0.starts_with(b"./");
+    if has_shell_syntax && !is_path { Err(error) } else { Ok(Some(error)) }
+}

@@ -1,0 +1,226 @@
+//! Acting on tasks: stop, pause, input and clear.
+
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::task::{spawn_local, yield_now};
+
+use super::caller::Caller;
+use super::wait;
+use crate::daemon::engine::{Engine, Transaction};
+use crate::daemon::{clearing, lookup};
+use crate::error::{Context, Error, Result};
+use crate::model::TaskId;
+use crate::model::change::Change;
+use crate::model::machine::Event;
+use crate::model::spec::Stdin;
+use crate::model::task::{Phase, State};
+use crate::protocol::keeper::Order;
+use crate::protocol::report;
+use crate::protocol::requests::{
+    Clear, Ends, Grace, PAGE, Pause, Reported, Resize, Selection, SendInput, Stop,
+};
+use crate::sys::process::Process;
+
+enum Stopped {
+    Wholly,
+    /// As far as it can be from here, with a notice that says so.
+    Here(String),
+}
+
+pub async fn stop(caller: &Caller, Stop { tasks: selection, grace, shows_ends }: Stop) -> Result<Ends> {
+    let holder = if shows_ends { Some(caller.holder().await?) } else { None };
+    let (ids, waiter, stopping) = caller
+        .transact(|tx| {
+            let ids = caller.pin(tx, &selection, |tx| stoppable(tx, caller, &selection))?;
+            let waiter = wait::add_waiter(tx, caller, &ids, None, holder);
+            // Newest first, so that a task is stopped and not skipped for the one that it waits for.
+            let mut newest_first = ids.clone();
+            newest_first.sort_by(|one, other| other.cmp(one));
+            let stopping = apply_to_all(tx, &caller.parts.engine, newest_first, Event::Stop { grace })?;
+            Ok((ids, waiter, stopping))
+        })
+        .await?;
+    stopping.await?;
+    let mut notice = None;
+    for page in ids.chunks(PAGE) {
+        let mut left = page.iter().peekable();
+        let check = |tx: &mut Transaction| {
+            while let Some(&&id) = left.peek() {
+                match how_stopped(tx, id, grace)? {
+                    None => return Ok(None),
+                    Some(Stopped::Wholly) => {}
+                    Some(Stopped::Here(unreached)) => notice = Some(unreached),
+                }
+                left.next();
+            }
+            Ok(Some(()))
+        };
+        caller.until(page.iter().copied().map(Change::Task), check).await?;
+    }
+    caller.transact(|tx| Ok(Ends { notice, ..wait::ends(tx, caller, &waiter, ids)? })).await
+}
+
+/// The first page changes in this transaction, and the rest in later ones, between which other clients
+/// get their turn. That goes on if the caller hangs up.
+fn apply_to_all(
+    tx: &mut Transaction,
+    engine: &Rc<Engine>,
+    mut ids: Vec<TaskId>,
+    event: Event,
+) -> Result<impl Future<Output = Result<()>> + use<>> {
+    let (engine, rest) = (engine.clone(), ids.split_off(ids.len().min(PAGE)));
+    let apply = move |tx: &mut Transaction, page: &[TaskId]| {
+        page.iter().try_for_each(|&id| tx.apply(id, event.clone()))
+    };
+    apply(tx, &ids)?;
+    let later = spawn_local(async move {
+        for page in rest.chunks(PAGE) {
+            yield_now().await;
+            engine.transact(|tx| apply(tx, page)).await?;
+        }
+        Ok(())
+    });
+    Ok(async { later.await.context("cannot change the tasks")? })
+}
+
+/// Named tasks, or those of a group or inbox that are unfinished or have leftovers.
+fn stoppable(tx: &Transaction, caller: &Caller, selection: &Selection) -> Result<Vec<TaskId>> {
+    if !selection.tasks.is_empty() {
+        return caller.select(tx, selection);
+    }
+    let mut ids = caller.select(tx, &Selection { states: Phase::UNFINISHED.into(), ..selection.clone() })?;
+    let filter = lookup::filter(tx, selection)?;
+    for id in tx.pool().tasks().filter(|id| !tx.queue().contains(*id)) {
+        if tx.store().matches(filter, id)? {
+            ids.push(id);
+        }
+    }
+    Ok(ids)
+}
+
+/// `None` while there is something to wait for.
+fn how_stopped(tx: &mut Transaction, id: TaskId, grace: Duration) -> Result<Option<Stopped>> {
+    let mut survivors = Vec::new();
+    for &pid in tx.pool().claims(id).flat_map(|claim| &claim.survivors) {
+        survivors.extend(Process::read(pid)?.map(|process| format!("{pid} ({})", process.name)));
+    }
+    if !survivors.is_empty() {
+        let named = survivors.join(", ");
+        return Err(Error::failed(format!(
+            "task {id} has processes that you may not signal: {named}; end them with sudo kill"
+        )));
+    }
+    if tx.queue().contains(id) {
+        // A report that cannot be read just now is no reason to stop waiting.
+        let unreachable =
+            report::read(Path::new("."), id).ok().flatten().and_then(|report| report.unreachable);
+        return Ok(unreachable.map(|cause| {
+            Stopped::Here(format!("task {id} will be stopped as soon as it can be reached: {cause}"))
+        }));
+    }
+    // In case the order was lost with a link: nothing that is stored says that leftovers are to end.
+    tx.stop_leftovers(id, grace);
+    Ok((!tx.pool().has(id)).then_some(Stopped::Wholly))
+}
+
+pub async fn pause(caller: &Caller, Pause { tasks, paused }: Pause) -> Result<()> {
+    let (ids, pausing) = caller
+        .transact(|tx| {
+            let ids = caller.select(tx, &Selection::of(tasks))?;
+            for &id in &ids {
+                if !tx.queue().contains(id) {
+                    return Err(Error::failed(format!(
+                        "task {id} has ended; bgctl rerun {id} runs it again"
+                    )));
+                } else if paused && tx.pool().has(id) && !tx.task(id)?.options.location.is_here() {
+                    return Err(Error::failed(format!(
+                        "task {id} runs on another machine, and cannot be paused from here"
+                    )));
+                }
+            }
+            let event = if paused { Event::Pause } else { Event::Resume };
+            Ok((ids.clone(), apply_to_all(tx, &caller.parts.engine, ids, event)?))
+        })
+        .await?;
+    pausing.await?;
+    for id in ids {
+        let has_taken_effect = |tx: &mut Transaction| {
+            let life = if tx.pool().has(id) { tx.task(id)?.life } else { return Ok(Some(())) };
+            let is_obeyed =
+                life.place().is_none() || tx.pool().claims(id).any(|claim| claim.paused == life.paused);
+            Ok(is_obeyed.then_some(()))
+        };
+        caller.until([Change::Task(id)], has_taken_effect).await?;
+    }
+    Ok(())
+}
+
+pub async fn send(caller: &Caller, SendInput { task, bytes, close }: SendInput) -> Result<()> {
+    let id = caller.transact(|tx| caller.resolve(tx, &task)).await?;
+    let order = Order::Input { key: caller.key.clone(), bytes, close };
+    let refused = |cause: &str| Error::failed(format!("cannot send to task {id}: {cause}"));
+    let mut is_sent = false;
+    let deliver = |tx: &mut Transaction| {
+        let task = tx.task(id)?;
+        match (&task.life.state, tx.take_answer(id, &caller.key)) {
+            _ if task.options.stdin == Stdin::Null => {
+                Err(refused("it has no input; start it with --stdin or --tty"))
+            }
+            (_, Some(Some(refusal))) => Err(refused(&refusal)),
+            (_, Some(None)) => Ok(Some(())),
+            // The keeper writes a repeat only once.
+            (State::Running(_), None) => {
+                tx.order(id, order.clone());
+                is_sent = true;
+                Ok(None)
+            }
+            _ if is_sent => Ok(Some(())),
+            _ if tx.is_starting(&task) => Ok(None),
+            _ => Err(refused(&format!("it is {}", task.life.phase()))),
+        }
+    };
+    caller.until([Change::Task(id)], deliver).await
+}
+
+pub async fn resize(caller: &Caller, Resize { task, rows, columns }: Resize) -> Result<()> {
+    let deliver = |tx: &mut Transaction| {
+        tx.order(task, Order::Resize { rows, columns });
+        Ok((tx.pool().has(task) || !tx.queue().contains(task)).then_some(()))
+    };
+    caller.until([Change::Task(task)], deliver).await
+}
+
+pub async fn clear(caller: &Caller, Clear(selection): Clear) -> Result<u64> {
+    let ids = caller.transact(|tx| match selection.tasks[..] {
+        [] => clearable(tx, caller, &selection),
+        // A repeat must not fail on a named task that has gone meanwhile.
+        _ => tx.once(&caller.key, |tx| clearable(tx, caller, &selection)),
+    });
+    let ids = ids.await?;
+    clearing::remove(&caller.parts.engine, &ids).await?;
+    Ok(ids.len() as u64)
+}
+
+fn clearable(tx: &Transaction, caller: &Caller, selection: &Selection) -> Result<Vec<TaskId>> {
+    let mut ids = Vec::new();
+    for id in caller.select(tx, selection)? {
+        if !tx.queue().contains(id) && lookup::leftovers(tx, id)?.is_none() {
+            ids.push(id);
+        } else if !selection.tasks.is_empty() {
+            return Err(Error::failed(format!(
+                "task {id} has not ended, or has leftovers; bgctl stop {id} first"
+            )));
+        }
+    }
+    Ok(ids)
+}
+
+pub async fn reported(caller: &Caller, Reported(task): Reported) -> Result<()> {
+    caller.transact(|tx| Ok(tx.report_changed(task))).await
+}
+
+pub async fn grace(caller: &Caller, Grace(task): Grace) -> Result<Option<Duration>> {
+    caller.transact(|tx| Ok(tx.task(task)?.life.stop)).await
+}

@@ -1,0 +1,85 @@
+//! What a keeper is told to run.
+
+use super::transaction::Transaction;
+use crate::drivers::Brief;
+use crate::error::{Context, Result};
+use crate::model::bytes::Bytes;
+use crate::model::environment::Environment;
+use crate::model::spec::{Job, Limits, Stdin};
+use crate::model::task::{Place, Task};
+use crate::protocol::keeper::Assignment;
+use crate::protocol::log::LogReader;
+
+pub fn new(
+    state: &Transaction,
+    task: &Task,
+    place: &Place,
+    mut environment: Environment,
+) -> Result<Assignment> {
+    let options = &task.options;
+    let travelling = environment.take(options.location.host().map_or(&[], |_| &options.env_names));
+    add_variables(&mut environment, task, &place.slots);
+    let (argv, line, stdin) = match &task.job {
+        Job::Program(argv) if options.location.is_here() => (argv.clone(), None, options.stdin.clone()),
+        Job::Line(line) if options.location.is_here() => {
+            (Vec::new(), Some(line.clone()), options.stdin.clone())
+        }
+        _ => (
+            vec![state.machine.program.clone().into(), "drive".into()],
+            None,
+            brief(state, task, travelling)?,
+        ),
+    };
+    let this_attempt = task.life.runs.iter().filter(|run| run.attempt == task.life.attempt);
+    let used = this_attempt.map(|run| run.duration).sum();
+    let assignment = Assignment {
+        task: task.id.0,
+        run: task.life.run_number(),
+        argv,
+        line,
+        cwd: options.cwd.clone(),
+        environment,
+        stdin,
+        timeout: options.timeout.map(|timeout| timeout.saturating_sub(used)),
+        gentle: options.gentle,
+        log_max: options.log_max,
+        limits: options.limits,
+        own_unit: place.unit.is_some(),
+        slot: place.slots.first().copied(),
+    };
+    if options.location.is_here() {
+        return Ok(assignment);
+    }
+    // These are the other machine's to enforce.
+    Ok(Assignment { cwd: "/".into(), timeout: None, gentle: false, limits: Limits::default(), ..assignment })
+}
+
+fn add_variables(environment: &mut Environment, task: &Task, slots: &[u32]) {
+    environment.set("BGCTL_TASK_ID", task.id.to_string());
+    if let Some(slot) = slots.first() {
+        environment.set("BGCTL_SLOT", slot.to_string());
+    }
+    if slots.len() > 1 {
+        environment.set("BGCTL_SLOTS", slots.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
+    }
+    if environment.var("PYTHONUNBUFFERED").is_none() {
+        environment.set("PYTHONUNBUFFERED", "1");
+    }
+}
+
+fn brief(state: &Transaction, task: &Task, env: Vec<(Bytes, Bytes)>) -> Result<Stdin> {
+    let brief = Brief {
+        paths: state.machine.paths.clone(),
+        task: task.id,
+        created_at: task.created_at,
+        attempt: task.life.attempt,
+        job: task.job.clone(),
+        options: (*task.options).clone(),
+        settings: state.settings.last_good().source.clone(),
+        stop: task.life.stop,
+        log_start: LogReader::length_of(task).context("cannot read its log")?,
+        env,
+        scope: state.machine.scope.clone(),
+    };
+    Ok(Stdin::Given(Bytes(serde_json::to_vec(&brief).context("cannot brief its driver")?)))
+}

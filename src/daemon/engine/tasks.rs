@@ -1,0 +1,135 @@
+//! The ways in which tasks and groups change. A task's new state, its event, its wake and its
+//! notification all join one transaction.
+
+use std::rc::Rc;
+
+use jiff::Timestamp;
+
+use super::announce::Happening;
+use super::transaction::Transaction;
+use super::waiters::Waiter;
+use crate::error::Result;
+use crate::model::machine::{self, Effect, Event};
+use crate::model::queue::GroupRules;
+use crate::model::spec::{Job, Options};
+use crate::model::task::{Life, Phase, Task};
+use crate::model::{Inbox, TaskId};
+use crate::store::tasks::EnvironmentId;
+
+impl Transaction {
+    /// Stores tasks that have been judged fit.
+    pub fn add_tasks(
+        &mut self,
+        jobs: Vec<Job>,
+        options: Options,
+        environment: EnvironmentId,
+    ) -> Result<Vec<TaskId>> {
+        let now = Timestamp::now();
+        let life = Life::new(options.not_before(now));
+        let has_to_wait = !self.queue.could_start_now(&options, now) && jobs.len() == 1;
+        let failed_dependency = self.failed_dependency(&options)?;
+        let tasks = self.store.add_tasks(jobs, options, environment, &life, now)?;
+        for task in &tasks {
+            self.queue.update(task, now);
+            match failed_dependency {
+                Some(other) => self.queue.doom(task.id, other),
+                None if has_to_wait => self.add_event(task.id, Happening::Queued)?,
+                None => {}
+            }
+        }
+        self.is_dispatch_due = true;
+        Ok(tasks.iter().map(|task| task.id).collect())
+    }
+
+    /// Steps a task's machine. Of one that has ended, only the leftovers can still be stopped.
+    pub fn apply(&mut self, id: TaskId, event: Event) -> Result<()> {
+        if let Event::Stop { grace } = event {
+            self.stop_leftovers(id, grace);
+        }
+        if self.queue.contains(id) { self.step(&mut self.task(id)?, event) } else { Ok(()) }
+    }
+
+    pub(super) fn step(&mut self, task: &mut Task, event: Event) -> Result<()> {
+        let (now, earlier) = (Timestamp::now(), task.life.clone());
+        let effects = machine::step(&mut task.life, &task.options, event, now);
+        if task.life != earlier {
+            self.store.save_life(task, earlier.phase())?;
+            self.queue.update(task, now);
+            self.is_dispatch_due = true;
+        }
+        for effect in effects {
+            match effect {
+                Effect::Started => self.add_event(task.id, Happening::Started)?,
+                Effect::Resumed => self.add_event(task.id, Happening::Resumed)?,
+                Effect::Requeued => self.add_event(task.id, Happening::Queued)?,
+                Effect::Paused => self.announce_pause(task)?,
+                Effect::Ended => self.announce_end(task)?,
+                Effect::Instruct => self.instruct(task),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn move_in_queue(&mut self, mut task: Task, group: Option<String>, priority: i32) -> Result<()> {
+        let earlier_group = task.options.group().to_owned();
+        let options = Rc::make_mut(&mut task.options);
+        (options.group, options.priority) = (group, priority);
+        self.store.save_options(&task, &earlier_group)?;
+        self.queue.update(&task, Timestamp::now());
+        self.is_dispatch_due = true;
+        Ok(())
+    }
+
+    pub fn move_to_inbox(&mut self, task: TaskId, inbox: &Inbox) -> Result<()> {
+        self.store.move_task(task, inbox)
+    }
+
+    pub fn mark_rerun(&mut self, task: TaskId, rerun: TaskId) -> Result<()> {
+        self.store.save_replacement(task, rerun)
+    }
+
+    /// They must have ended.
+    pub fn remove_tasks(&mut self, ids: &[TaskId]) -> Result<()> {
+        let waiters: Vec<_> = self.waiters.all().collect();
+        for &id in ids.iter().filter(|_| !waiters.is_empty()) {
+            let Some(task) = self.store.task(id)?.filter(|task| task.life.phase() != Phase::Completed) else {
+                continue;
+            };
+            let group = self.store.replacement(id)?.is_none().then(|| task.options.group());
+            let minds = |waiter: &&Rc<Waiter>| {
+                waiter.tasks.contains(&id) || (group.is_some() && waiter.group.as_deref() == group)
+            };
+            for waiter in waiters.iter().filter(minds) {
+                waiter.cleared.borrow_mut().insert(id, task.clone());
+            }
+        }
+        self.store.remove_tasks(ids)
+    }
+
+    pub fn add_waiter(&mut self, waiter: &Rc<Waiter>) {
+        self.waiters.add(waiter);
+    }
+
+    /// Without rules it is removed.
+    pub fn set_group(&mut self, name: &str, rules: Option<GroupRules>) -> Result<()> {
+        match rules {
+            Some(rules) => self.queue.set_group(name, rules),
+            None => self.queue.remove_group(name),
+        }
+        self.is_dispatch_due = true;
+        self.store.save_group(name, rules)
+    }
+
+    /// One that has ended already, and without completing.
+    pub(super) fn failed_dependency(&self, options: &Options) -> Result<Option<TaskId>> {
+        for (other, any_end) in options.dependencies() {
+            if !any_end
+                && !self.queue.contains(other)
+                && self.store.phase(other)?.is_some_and(|end| end != Phase::Completed)
+            {
+                return Ok(Some(other));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,34 @@
+//! Signal dispositions, which a process inherits from whoever started it.
+#![allow(unsafe_code)]
+
+use std::{mem, ptr};
+
+/// The keeper ignores SIGPIPE, which a command must not inherit.
+pub fn restore_sigpipe() {
+    // SAFETY: the default disposition involves no handler.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+}
+
+/// glibc's `posix_spawn` leaves its two internal signals ignored, and only the kernel will undo that.
+pub fn restore_internal() {
+    let default_action = [0u64; 4];
+    for signal in [32, 33] {
+        // SAFETY: all zeros is the default action, and this is large enough for any architecture's.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &default_action, 0usize, 8usize) };
+    }
+}
+
+/// Undoes what `nohup`, a shell's `&` or a careless parent left behind, descriptors too.
+/// Call it before opening anything.
+pub fn forget_inheritance() {
+    // SAFETY: default dispositions involve no handler, and no descriptor above 2 has an owner yet.
+    unsafe {
+        for signal in (1..libc::SIGRTMAX()).filter(|&signal| signal != libc::SIGPIPE) {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+        let mut none = mem::zeroed();
+        libc::sigemptyset(&mut none);
+        libc::sigprocmask(libc::SIG_SETMASK, &none, ptr::null_mut());
+        libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
+    }
+}
