@@ -2,9 +2,10 @@
 
 use std::io::{self, Read};
 
-use super::options::TaskOptions;
+use super::submit::submit;
 use crate::error::{Context, Error, Result};
 use crate::model::label;
+use crate::model::options::TaskOptions;
 use crate::model::spec::{Job, Prompt};
 
 /// Past the daemon's limit, so that it is the daemon that names it.
@@ -45,7 +46,7 @@ impl Args {
 
 pub fn run(args: Args, json: bool) -> Result<()> {
     let (jobs, options) = args.into_parts()?;
-    options.submit(jobs, json)
+    submit(jobs, options, json)
 }
 
 fn read(input: impl Read) -> Result<String> {

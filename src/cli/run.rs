@@ -3,12 +3,13 @@
 use std::ffi::OsString;
 use std::io::{self, Read};
 
-use super::options::{TaskOptions, print_ids};
 use super::output;
+use super::submit::{print_ids, submit};
 use crate::client::{Client, caller};
 use crate::error::{Context, Error, Result};
 use crate::model::TaskRef;
 use crate::model::bytes::Bytes;
+use crate::model::options::TaskOptions;
 use crate::model::spec::Job;
 use crate::model::task::Phase;
 use crate::protocol::requests::{LARGEST_BATCH, Rerun, Selection, Submitted};
@@ -65,7 +66,7 @@ impl Args {
 
 pub fn run(args: Args, json: bool) -> Result<()> {
     let (jobs, options) = args.into_parts()?;
-    options.submit(jobs, json)
+    submit(jobs, options, json)
 }
 
 /// Blank lines and comments make no task.

@@ -4,8 +4,8 @@ mod add;
 mod import;
 mod report;
 
-use super::options::print_ids;
 use super::output;
+use super::submit::print_ids;
 use crate::client::{Client, caller};
 use crate::error::Result;
 use crate::protocol::requests::{FireSchedule, ListSchedules, PauseSchedule, RemoveSchedule};

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::options::TaskOptions;
 use super::output;
+use super::submit::submit;
 use crate::drivers::watch::target;
 use crate::error::{Error, Result};
 use crate::model::label;
 use crate::model::location::Backend;
+use crate::model::options::TaskOptions;
 use crate::model::spec::Job;
 
 #[derive(clap::Args)]
@@ -50,6 +51,8 @@ pub fn run(Args { unit, system, file, pid, options }: Args, json: bool) -> Resul
         (_, Some(path), _) => target::file(&options.cwd.clone().unwrap_or_default().join(path))?,
         (.., pid) => target::process(pid.unwrap_or_default())?,
     };
-    target::shortcoming(&target).as_deref().into_iter().for_each(output::say);
-    options.submit(vec![Job::Watch(target)], json)
+    if let Some(shortcoming) = target::shortcoming(&target) {
+        output::say(&shortcoming);
+    }
+    submit(vec![Job::Watch(target)], options, json)
 }

@@ -229,6 +229,17 @@ class OpencodeTest(Base.WithShell):
         offered = next(tool for tool in last.body["tools"] if tool["function"]["name"] == "bg_task")
         self.assertEqual(offered["function"]["parameters"]["required"], ["action"])
 
+    def test_variables_obey_the_shells_rules(self) -> None:
+        settings = self.agent.home / ".config/opencode/opencode.json"
+        rules = {"permission": {"bash": {"*": "deny", "ls *": "allow", "export LANG=*": "allow"}}}
+        settings.write_text(json.dumps(json.loads(settings.read_text()) | rules))
+        spawn = {"action": "spawn", "command": "ls /"}
+        self.calls["set a path"] = ToolCall("bg_task", spawn | {"env": {"PATH": "/tmp"}})
+        self.calls["set a language"] = ToolCall("bg_task", spawn | {"env": {"LANG": "C"}})
+        self.assertIn("rule", self.run_once("set a path").tool_results[0])
+        self.assertEqual(self.tasks(), [])
+        self.assertIn("Spawned", self.run_once("set a language").tool_results[0])
+
 
 class PiTest(Base.WithShell):
     kind = Pi

@@ -1,4 +1,4 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::common::{Instance, finish, until};
 use crate::{Mcp, release};
@@ -114,6 +114,76 @@ fn spawn_passes_its_arguments_on() {
 }
 
 #[test]
+fn spawn_sets_variables_and_retries() {
+    let instance = Instance::new();
+    let mut mcp = Mcp::start(instance.command(&["mcp"]).env("KEPT", "own").env("WORD", "own"));
+    mcp.call(json!({
+        "action": "spawn", "command": "[ -e tried ] && echo $KEPT $WORD $PORT $FLAG [$NONE] || ! touch tried",
+        "env": { "WORD": "a=b", "PORT": 80, "FLAG": true, "NONE": "" }, "retries": "1",
+    }));
+    let told = mcp.call(json!({ "action": "wait", "id": 1 }));
+    assert!(told.starts_with("task 1 completed") && told.ends_with("> own a=b 80 true []"), "{told}");
+}
+
+#[test]
+fn spawn_queues_by_group_priority_dependency_and_delay() {
+    let instance = Instance::new();
+    let mut mcp = Mcp::new(&instance);
+    mcp.call(json!({
+        "action": "spawn", "command": "read; false", "stdin": true, "title": "first", "group": "queue",
+    }));
+    instance.await_state("first", "running");
+    for mut arguments in [
+        json!({ "command": "echo low >>order", "group": "queue" }),
+        json!({ "command": "echo high >>order", "group": "queue", "priority": "5" }),
+        json!({ "command": "true", "after": 1 }),
+        json!({ "command": "true", "afterAny": ["first", 2] }),
+        json!({ "command": "true", "delaySeconds": 600 }),
+    ] {
+        arguments["action"] = "spawn".into();
+        let reply = mcp.call(arguments);
+        assert!(reply.contains(" queued"), "{reply}");
+    }
+    release(&instance, "first");
+    instance.await_state("5", "completed");
+    assert_eq!(std::fs::read_to_string(instance.path("order")).unwrap(), "high\nlow\n");
+    assert_eq!(instance.status("4")["state"], "skipped");
+    assert_eq!(instance.status("6")["state"], "queued");
+}
+
+#[test]
+fn zeros_and_blanks_ask_for_nothing() {
+    let instance = Instance::new();
+    let mut mcp = Mcp::new(&instance);
+    mcp.call(json!({
+        "action": "spawn", "command": "true", "env": {}, "group": "", "after": [], "afterAny": "", "priority": 0,
+        "delaySeconds": 0, "timeoutSeconds": 0, "retries": 0, "memory": "", "cpus": 0, "gentle": false,
+    }));
+    instance.await_state("1", "completed");
+}
+
+#[test]
+fn the_schemas_are_small_and_plain() {
+    let instance = Instance::new();
+    let tools = Mcp::new(&instance).ask("tools/list", json!({}))["tools"].take();
+    assert!(tools.to_string().len() < 4800, "{} bytes", tools.to_string().len());
+    for tool in tools.as_array().unwrap() {
+        for (name, schema) in tool["inputSchema"]["properties"].as_object().unwrap() {
+            assert!(schema["type"].as_str().is_some_and(|kind| !kind.is_empty()), "{name}: {schema}");
+            assert!(schema["description"].as_str().is_some_and(|about| about.len() >= 10), "{name}");
+            for (keyword, value) in schema.as_object().unwrap() {
+                match &**keyword {
+                    "type" | "description" => {}
+                    "enum" => assert!(value.as_array().unwrap().iter().all(Value::is_string), "{name}"),
+                    "items" | "additionalProperties" => assert_eq!(*value, json!({ "type": "string" })),
+                    _ => panic!("{name} has {keyword}"),
+                }
+            }
+        }
+    }
+}
+
+#[test]
 fn a_wrong_argument_is_told_how_to_be_mended() {
     let instance = Instance::new();
     let mut mcp = Mcp::new(&instance);
@@ -133,9 +203,23 @@ fn a_wrong_argument_is_told_how_to_be_mended() {
         (spawn("notifyPattern", json!("/(/")), "unclosed"),
         (spawn("postTo", json!("nowhere")), "Valid channels"),
         (spawn("cwd", json!("missing")), "give another with cwd"),
+        (spawn("title", json!("x".repeat(300))), "title is not valid: it must not be longer"),
+        (spawn("inbox", json!("other")), "no argument 'inbox'"),
+        (spawn("after", json!([7])), "there is no task 7"),
+        (spawn("group", json!("nowhere")), "there is no group 'nowhere'"),
+        (spawn("delaySeconds", json!("soon")), "delaySeconds must be a number of seconds"),
+        (spawn("retries", json!(1001)), "retries must be a whole number from 0 to 1000"),
+        (spawn("priority", json!(1.5)), "priority must be a whole number"),
+        (spawn("memory", json!("much")), "memory is not valid: 'much' is not a size"),
+        (spawn("memory", json!(512)), "at least 4M"),
+        (spawn("cpus", json!(0.001)), "at least 0.01"),
+        (spawn("env", json!("TOKEN=secret")), "env must be an object of strings"),
+        (spawn("env", json!({ "TOKEN": ["secret"] })), "env must be an object of strings"),
+        (spawn("env", json!({ "TOKEN=secret": "" })), "must not be empty or hold ="),
+        (spawn("env", json!({ "TOKEN": "secret\0" })), "NUL byte"),
     ] {
         let message = mcp.text("bg_task", arguments, true);
-        assert!(message.contains(mend), "{message}");
+        assert!(message.contains(mend) && !message.contains("secret"), "{message}");
     }
     assert!(mcp.text("bg_status", json!({ "action": "spawn" }), true).contains("one of list, log, stop"));
     assert_eq!(instance.json(&["list", "--all"]), json!([]));

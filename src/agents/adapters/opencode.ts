@@ -26,7 +26,8 @@ async function askLeave(input: Record<string, unknown>, context: ToolContext): P
   const ask = (permission: string, patterns: string[]) =>
     context.ask({ permission, patterns, always: [], metadata: input });
   await ask("bg_task", [String(input.action)]);
-  const askShell = (line: string) => ask("bash", [line, ...commandsIn(line)]);
+  const askShell = (line: string, first: string[] = []) =>
+    ask("bash", [...first, line, ...commandsIn(line)]);
   // The task that reads it may be a shell.
   if (input.action === "send" && input.text) await askShell(String(input.text));
   if (input.action !== "spawn") return;
@@ -35,7 +36,9 @@ async function askLeave(input: Record<string, unknown>, context: ToolContext): P
   if (relative(context.directory, folder).startsWith("..")) {
     await ask("external_directory", [join(folder, "*")]);
   }
-  await askShell(String(input.command || "bgctl prompt"));
+  // A variable such as PATH or BASH_ENV changes what an allowed line runs, so it needs leave too.
+  const settings = Object.keys(input.env || {}).map((name) => `export ${name}=…`);
+  await askShell(String(input.command || "bgctl prompt"), settings);
 }
 
 export const Bgctl: Plugin = async ({ client, directory }) => {

@@ -1,18 +1,19 @@
 //! A call's arguments, and the task that they ask for.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
+use jiff::ZonedDateTime;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::client::Client;
 use crate::error::{Context, Error, Result};
-use crate::model::bytes::Bytes;
-use crate::model::location::{Backend, Location};
-use crate::model::spec::{Job, Mode, Options, OutputRule, Posting, Prompt, Stdin};
-use crate::model::{TaskRef, label};
+use crate::model::TaskRef;
+use crate::model::environment::Environment;
+use crate::model::options::{Asker, Interface, TaskOptions};
+use crate::model::spec::{Job, Prompt, Submission};
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     Spawn,
@@ -25,33 +26,30 @@ pub enum Action {
     Send,
 }
 
-/// They have passed [`super::schema::Tool::check`].
-#[derive(Default, Deserialize)]
+/// All but the [`TaskOptions`]. The doc comments are what the model is told.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Arguments {
+    /// What to do
     pub action: Action,
+    /// spawn: a line for bash
     command: Option<String>,
+    /// spawn: work for another model, in place of command
     prompt: Option<String>,
-    cwd: Option<PathBuf>,
-    title: Option<String>,
-    id: Option<String>,
-    pid: u64,
-    notify_on_exit: Option<bool>,
-    notify_on_output: bool,
-    pub notify_pattern: Option<String>,
-    notify_mode: Option<Mode>,
-    dedupe_key: Option<String>,
-    timeout_seconds: f64,
+    /// spawn: the model to give prompt to
     model: Option<String>,
+    /// spawn: how hard that model thinks, such as low or high
     effort: Option<String>,
-    post_to: Vec<String>,
-    stdin: bool,
-    tty: bool,
-    backend: Backend,
-    slurm: Vec<String>,
-    on: Option<String>,
+    /// The task to act on: its id or title
+    id: Option<String>,
+    /// One of the task's processes, in place of id
+    pid: u64,
+    /// log: the byte to read from; default: the end of the log
     pub offset: Option<u64>,
+    /// send: a line for its input
+    #[schemars(length(min = 0))]
     pub text: Option<String>,
+    /// send: then close its input
     pub eof: bool,
 }
 
@@ -69,51 +67,35 @@ impl Arguments {
             .ok_or_else(|| Error::usage("say which task, with id or pid; the list action shows them"))
     }
 
-    pub fn timeout(&self) -> Option<Duration> {
-        Some(Duration::from_secs_f64(self.timeout_seconds)).filter(|timeout| !timeout.is_zero())
-    }
-
     /// `folder` is the agent's own.
-    pub fn into_task(self, folder: &Path, client: &Client) -> Result<(Job, Options)> {
-        let timeout = self.timeout();
+    pub fn into_submission(
+        self,
+        options: TaskOptions,
+        folder: &Path,
+        environment: Environment,
+        client: &Client,
+    ) -> Result<Submission> {
         let Self { model, effort, .. } = self;
         let job = match (self.command, self.prompt) {
-            (Some(line), None) if model.is_none() && effort.is_none() => Job::Line(Bytes(line.into())),
+            (Some(line), None) if model.is_none() && effort.is_none() => Job::Line(line.into()),
             (Some(_), None) => return Err(Error::usage("model and effort go with prompt; leave them out")),
             (None, Some(text)) => Job::Prompt(Prompt { text, model, effort, ..Prompt::default() }),
             _ => return Err(Error::usage("spawn takes either command (a shell line) or prompt")),
         };
-        let backend = match self.backend {
-            backend if self.slurm.is_empty() => backend,
-            Backend::Auto | Backend::Slurm => Backend::Slurm,
-            Backend::Systemd | Backend::Process => return Err(Error::usage("slurm goes with backend slurm")),
+        let absolute = |given: Option<&Path>| {
+            Ok(match given {
+                Some(cwd) if cwd.starts_with("~") => client.paths.expand(cwd),
+                Some(cwd) => folder.join(cwd).components().collect(),
+                None => folder.to_owned(),
+            })
         };
-        let cwd = match self.cwd {
-            cwd if self.on.is_some() => cwd.unwrap_or_default(),
-            Some(cwd) if cwd.starts_with("~") => client.paths.expand(&cwd),
-            Some(cwd) => folder.join(cwd).components().collect(),
-            None => folder.to_owned(),
-        };
-        let short = |name: &str, value: Option<String>| {
-            value.as_deref().map(label).transpose().context(format_args!("{name} is not valid"))
-        };
-        let dedupe_key = short("dedupeKey", self.dedupe_key)?;
-        let options = Options {
-            name: short("title", self.title)?,
-            cwd: cwd.into(),
-            inbox: client.inbox.clone(),
-            no_exit_wake: self.notify_on_exit == Some(false),
-            output: OutputRule::new(self.notify_on_output, self.notify_pattern, self.notify_mode, dedupe_key),
-            post: Posting { given: !self.post_to.is_empty(), to: self.post_to, ..Posting::default() },
-            timeout,
-            stdin: match (self.tty, self.stdin) {
-                (true, _) => Stdin::Terminal,
-                (_, true) => Stdin::Pipe,
-                _ => Stdin::Null,
-            },
-            location: Location::new(backend, self.slurm, short("on", self.on)?),
-            ..Options::default()
-        };
-        Ok((job, options))
+        let (options, environment) = options.resolve(Asker {
+            interface: Interface::Tool,
+            inbox: &client.inbox,
+            environment,
+            folder: &absolute,
+            now: ZonedDateTime::now,
+        })?;
+        Ok(Submission { jobs: vec![job], options, environment })
     }
 }

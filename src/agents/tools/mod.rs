@@ -4,17 +4,18 @@ mod arguments;
 mod render;
 mod schema;
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value};
 
 use super::news::{self, MOST_WAKES, News};
 use crate::client::Client;
-use crate::error::{Context, Error, Kind, Result};
+use crate::error::{Error, Kind, Result};
 use crate::model::bytes::Bytes;
 use crate::model::conversation::Join;
 use crate::model::environment::Environment;
+use crate::model::options::TaskOptions;
 use crate::model::pattern::Pattern;
 use crate::model::spec::{DEFAULT_GRACE, Submission};
 use crate::model::task::Phase;
@@ -62,8 +63,8 @@ pub fn answer(client: &mut Client, mut call: Call) -> Reply {
     let folder = call.join.conversation.folder.as_path().to_owned();
     let joined = news::join(work.client, call.join);
     let outcome = joined.as_ref().map_err(Error::clone).and_then(|_| {
-        let arguments = parse(&call.tool, call.arguments)?;
-        work.act(arguments, folder, call.environment)
+        let (arguments, options) = parse(&call.tool, call.arguments)?;
+        work.act(arguments, options, &folder, call.environment)
     });
     if let Err(error) = &outcome {
         work.news.add(&text::first_bytes(&text::one_line(&in_tool_terms(&error.message)), LONGEST_ERROR));
@@ -78,10 +79,10 @@ pub fn answer(client: &mut Client, mut call: Call) -> Reply {
     Reply { news: work.news, is_error: outcome.is_err() }
 }
 
-fn parse(tool: &str, arguments: Map<String, Value>) -> Result<Arguments> {
+fn parse(tool: &str, arguments: Map<String, Value>) -> Result<(Arguments, TaskOptions)> {
     let tool = TOOLS.iter().find(|known| known.name == tool);
     let tool = tool.ok_or_else(|| Error::usage("there is no such tool; call bg_task or bg_status"))?;
-    serde_json::from_value(tool.check(arguments)?.into()).context("cannot read the arguments")
+    tool.read(arguments)
 }
 
 /// The daemon's hints name the command line's options.
@@ -97,19 +98,24 @@ fn in_tool_terms(message: &str) -> String {
 }
 
 impl Work<'_> {
-    fn act(&mut self, arguments: Arguments, folder: PathBuf, environment: Environment) -> Result<()> {
+    fn act(
+        &mut self,
+        arguments: Arguments,
+        options: TaskOptions,
+        folder: &Path,
+        environment: Environment,
+    ) -> Result<()> {
         match arguments.action {
             Action::Spawn => {
-                let (job, options) = arguments.into_task(&folder, self.client)?;
-                self.spawn(Submission { jobs: vec![job], options, environment })
+                self.spawn(arguments.into_submission(options, folder, environment, self.client)?)
             }
             Action::List => self.list(),
             Action::Log => self.log(arguments.task()?, arguments.offset),
             Action::Stop => self.stop(arguments.task()?),
             Action::Clear => self.clear(arguments.named_task()?),
             Action::Wait => {
-                let deadline = Instant::now() + arguments.timeout().unwrap_or(DEFAULT_WAIT);
-                self.wait(arguments.task()?, arguments.notify_pattern.as_deref(), deadline)
+                let deadline = Instant::now() + options.timeout.unwrap_or(DEFAULT_WAIT);
+                self.wait(arguments.task()?, options.notify_pattern.as_deref(), deadline)
             }
             Action::Send => self.send(arguments.task()?, arguments.text, arguments.eof),
         }
@@ -130,7 +136,9 @@ impl Work<'_> {
             });
             self.news.add(&format!("Spawned {shown}\n{promise}"));
         }
-        submitted.notice.iter().for_each(|notice| self.news.add(notice));
+        if let Some(notice) = &submitted.notice {
+            self.news.add(notice);
+        }
         Ok(())
     }
 
@@ -234,7 +242,9 @@ impl Work<'_> {
             let quote = (!words.is_empty()).then(|| format!("\n{}", render::quote(heading, &words)));
             self.news.add(&(render::row(task) + &quote.unwrap_or_default()));
         }
-        ends.notice.iter().for_each(|notice| self.news.add(notice));
+        if let Some(notice) = &ends.notice {
+            self.news.add(notice);
+        }
         self.news.wakes.extend(ends.wakes);
         Ok(())
     }

@@ -1,8 +1,13 @@
 //! What the two tools are said to be, and holding a call's arguments to that.
 
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::error::{Error, Result};
+use super::arguments::Arguments;
+use crate::error::{Context, Error, Result};
+use crate::model::options::TaskOptions;
 use crate::model::text;
 
 /// Added by bgctl's own hooks and adapters to a call whose reply the conversation's model does not see.
@@ -12,28 +17,14 @@ pub struct Tool {
     pub name: &'static str,
     description: &'static str,
     runs_commands: bool,
-    arguments: &'static [Argument],
+    arguments: fn() -> Vec<Argument>,
 }
 
-struct Argument(&'static str, Shape, &'static str);
-
-#[derive(Clone, Copy)]
-enum Shape {
-    Text,
-    /// Text that may be empty.
-    Input,
-    Texts,
-    Flag,
-    Count,
-    Seconds,
-    OneOf(&'static [&'static str]),
+struct Argument {
+    name: String,
+    /// As schemars made it.
+    schema: Value,
 }
-
-use Shape::{Count, Flag, Input, OneOf, Seconds, Text, Texts};
-
-const ID: Argument = Argument("id", Text, "The task's id or title");
-const PID: Argument = Argument("pid", Count, "One of the task's processes, in place of id");
-const OFFSET: Argument = Argument("offset", Count, "log: the byte to read from; default: the end of the log");
 
 pub const TOOLS: [Tool; 2] = [
     Tool {
@@ -44,57 +35,51 @@ pub const TOOLS: [Tool; 2] = [
             Do not poll or sleep. To follow a changing status, print it in a loop with notifyMode transition, \
             and write no guard against repeats. Stop what was meant for one turn.",
         runs_commands: true,
-        arguments: &[
-            Argument("action", OneOf(&["spawn", "list", "log", "stop", "clear", "wait", "send"]), ""),
-            Argument("command", Text, "spawn: a line for bash"),
-            Argument("prompt", Text, "spawn: work for another model, in place of command"),
-            Argument("cwd", Text, "spawn: the folder to run in"),
-            Argument("title", Text, "spawn: a short name"),
-            ID,
-            PID,
-            Argument("notifyOnExit", Flag, "spawn: default true"),
-            Argument("notifyOnOutput", Flag, "spawn: wake on new output"),
-            Argument("notifyPattern", Text, "spawn, wait: a substring in any case, or /regex/flags"),
-            Argument(
-                "notifyMode",
-                OneOf(&["always", "transition", "first-match-only"]),
-                "spawn: default first-match-only with a pattern, else transition (wake when the output changes)",
-            ),
-            Argument("dedupeKey", Text, "spawn: tasks with one key share what counts as a transition"),
-            Argument("timeoutSeconds", Seconds, "spawn: end it after this long. wait: give up (default 50)"),
-            Argument("model", Text, "spawn, with prompt"),
-            Argument("effort", Text, "spawn, with prompt"),
-            Argument("postTo", Texts, "spawn: channels on which people hear of its end"),
-            Argument("stdin", Flag, "spawn: keep its input open for send"),
-            Argument("tty", Flag, "spawn: give it a terminal"),
-            Argument("backend", OneOf(&["auto", "systemd", "process", "slurm"]), "spawn"),
-            Argument("slurm", Texts, "spawn: arguments for sbatch"),
-            Argument("on", Text, "spawn: run on this ssh host"),
-            OFFSET,
-            Argument("text", Input, "send: a line for its input"),
-            Argument("eof", Flag, "send: then close its input"),
-        ],
+        arguments: task_arguments,
     },
     Tool {
         name: "bg_status",
         description: "List your background tasks, read one's log, or stop one. Starts nothing. \
             Do not poll: you are told when a task ends.",
         runs_commands: false,
-        arguments: &[Argument("action", OneOf(&["list", "log", "stop"]), ""), ID, PID, OFFSET],
+        arguments: status_arguments,
     },
 ];
+
+/// `action` comes first.
+fn task_arguments() -> Vec<Argument> {
+    let mut options = fields::<TaskOptions>();
+    for Argument { schema, .. } in &mut options {
+        schema["description"] =
+            format!("spawn: {}", schema["description"].as_str().unwrap_or_default()).into();
+    }
+    fields::<Arguments>().into_iter().chain(options).collect()
+}
+
+fn status_arguments() -> Vec<Argument> {
+    let mut arguments = fields::<Arguments>();
+    arguments.retain(|argument| ["action", "id", "pid", "offset"].contains(&&*argument.name));
+    arguments[0].schema["enum"] = json!(["list", "log", "stop"]);
+    arguments
+}
+
+/// In alphabetical order.
+fn fields<T: JsonSchema>() -> Vec<Argument> {
+    let generator =
+        SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
+    let Some(Value::Object(fields)) = generator.into_root_schema_for::<T>().remove("properties") else {
+        unreachable!("a struct has properties")
+    };
+    fields.into_iter().map(|(name, schema)| Argument { name, schema }).collect()
+}
 
 impl Tool {
     /// As MCP lists it.
     pub fn describe(&self) -> Value {
-        let property = |Argument(name, shape, about): &Argument| {
-            let mut schema = shape.schema();
-            if !about.is_empty() {
-                schema["description"] = (*about).into();
-            }
-            ((*name).to_owned(), schema)
-        };
-        let properties: Map<_, _> = self.arguments.iter().map(property).collect();
+        let properties: Map<_, _> = (self.arguments)()
+            .iter()
+            .map(|argument| (argument.name.clone(), argument.plain_schema()))
+            .collect();
         json!({
             "name": self.name,
             "description": self.description,
@@ -103,12 +88,13 @@ impl Tool {
         })
     }
 
-    /// The arguments in their proper types. Models send numbers as strings, and blanks for what they leave out.
-    pub fn check(&self, given: Map<String, Value>) -> Result<Map<String, Value>> {
+    /// Models send numbers as strings, and blanks for what they leave out.
+    pub fn read(&self, given: Map<String, Value>) -> Result<(Arguments, TaskOptions)> {
+        let known = (self.arguments)();
         let mut checked = Map::new();
         for (name, value) in given {
-            let Some(Argument(_, shape, _)) = self.arguments.iter().find(|known| known.0 == name) else {
-                let known: Vec<_> = self.arguments.iter().map(|known| known.0).collect();
+            let Some(argument) = known.iter().find(|known| known.name == name) else {
+                let known: Vec<_> = known.iter().map(|known| &*known.name).collect();
                 let name = text::first_chars(&name, 40);
                 return Err(Error::usage(format!(
                     "{} has no argument '{name}'; it takes {}",
@@ -116,55 +102,110 @@ impl Tool {
                     known.join(", ")
                 )));
             };
-            if !(value.is_null() || value == "" && !matches!(shape, Input)) {
-                let proper = shape.proper(value).ok_or_else(|| shape.mismatch(&name))?;
+            if !argument.is_left_out(&value) {
+                let proper = argument.proper(value).ok_or_else(|| argument.mismatch())?;
+                // On its own, since serde's errors do not name the field.
+                TaskOptions::deserialize(json!({ &name: proper }))
+                    .context(format_args!("{name} is not valid"))?;
                 checked.insert(name, proper);
             }
         }
-        let Argument(action, actions, _) = self.arguments[0];
-        if checked.contains_key(action) { Ok(checked) } else { Err(actions.mismatch(action)) }
+        if !checked.contains_key("action") {
+            return Err(known[0].mismatch());
+        }
+        let both =
+            Arguments::deserialize(&checked).and_then(|own| Ok((own, TaskOptions::deserialize(&checked)?)));
+        both.context("cannot read the arguments")
     }
 }
 
-impl Shape {
-    fn schema(self) -> Value {
-        match self {
-            Text | Input => json!({ "type": "string" }),
-            Texts => json!({ "type": "array", "items": { "type": "string" } }),
-            Flag => json!({ "type": "boolean" }),
-            Count => json!({ "type": "integer" }),
-            Seconds => json!({ "type": "number" }),
-            OneOf(words) => json!({ "type": "string", "enum": words }),
+impl Argument {
+    /// Some agents choke on null types, formats and other keywords than these.
+    fn plain_schema(&self) -> Value {
+        let mut plain = json!({ "type": self.kind() });
+        for keyword in ["description", "items", "additionalProperties"] {
+            if let Some(value) = self.schema.get(keyword) {
+                plain[keyword] = value.clone();
+            }
         }
+        if let Some(words) = self.words() {
+            plain["enum"] = words.into();
+        }
+        plain
     }
 
-    fn proper(self, value: Value) -> Option<Value> {
-        match (self, value) {
-            (Text | Input, value @ Value::String(_)) | (Flag, value @ Value::Bool(_)) => Some(value),
-            (Text | Input, Value::Number(number)) => Some(number.to_string().into()),
-            (Texts, one @ Value::String(_)) => Some(json!([one])),
-            (Texts, Value::Array(many)) => many.iter().all(Value::is_string).then(|| many.into()),
-            (Flag | Count | Seconds, Value::String(word)) => {
+    /// That of an `Option` is a list, with null second.
+    fn kind(&self) -> &str {
+        let kind = &self.schema["type"];
+        kind.as_str().or(kind[0].as_str()).unwrap_or_default()
+    }
+
+    fn words(&self) -> Option<Vec<&str>> {
+        Some(self.schema["enum"].as_array()?.iter().filter_map(Value::as_str).collect())
+    }
+
+    fn has_format(&self, format: &str) -> bool {
+        self.schema["format"] == format
+    }
+
+    fn is_left_out(&self, value: &Value) -> bool {
+        value.is_null() || value == "" && self.schema["minLength"] != 0
+    }
+
+    /// The value in the argument's own type.
+    fn proper(&self, value: Value) -> Option<Value> {
+        if let Some(words) = self.words() {
+            return words.contains(&value.as_str()?).then_some(value);
+        }
+        match (self.kind(), value) {
+            ("string", value) => as_text(value),
+            ("array", Value::Array(many)) if self.has_format("tasks") => {
+                many.into_iter().map(as_text).collect()
+            }
+            ("array", Value::Array(many)) => many.iter().all(Value::is_string).then(|| many.into()),
+            ("array", one) => self.proper(json!([one])),
+            ("object", Value::Object(entries)) => {
+                let word = |value: Value| {
+                    if value.is_boolean() { Some(value.to_string().into()) } else { as_text(value) }
+                };
+                entries.into_iter().map(|(name, value)| Some((name, word(value)?))).collect()
+            }
+            ("boolean" | "integer" | "number", Value::String(word)) => {
                 self.proper(word.parse().ok().filter(|value: &Value| !value.is_string())?)
             }
-            (Count, Value::Number(number)) => number.as_u64().map(Value::from),
-            (Seconds, Value::Number(number)) => {
-                number.as_f64().filter(|seconds| (0.0..=3e9).contains(seconds)).map(Value::from)
+            ("boolean", value) => value.is_boolean().then_some(value),
+            ("integer", Value::Number(number)) => {
+                let bound = |keyword| self.schema[keyword].as_i64().map(i128::from);
+                let range = bound("minimum").unwrap_or(i128::MIN)..=bound("maximum").unwrap_or(i128::MAX);
+                range.contains(&number.as_i128()?).then(|| number.into())
             }
-            (OneOf(words), Value::String(word)) => words.contains(&&*word).then(|| word.into()),
+            ("number", Value::Number(number)) => {
+                (0.0..=3e9).contains(&number.as_f64()?).then(|| number.into())
+            }
             _ => None,
         }
     }
 
-    fn mismatch(self, name: &str) -> Error {
-        let wanted = match self {
-            Text | Input => "a string",
-            Texts => "a list of strings",
-            Flag => "true or false",
-            Count => "a whole number, 0 or more",
-            Seconds => "a number of seconds, 0 or more",
-            OneOf(words) => &format!("one of {}", words.join(", ")),
+    fn mismatch(&self) -> Error {
+        let wanted = match (self.kind(), &self.schema["minimum"], &self.schema["maximum"]) {
+            ("boolean", ..) => "true or false",
+            ("integer", Value::Null, _) => "a whole number",
+            ("integer", least, Value::Null) => &format!("a whole number, {least} or more"),
+            ("integer", least, most) => &format!("a whole number from {least} to {most}"),
+            ("number", ..) if self.has_format("seconds") => "a number of seconds, 0 or more",
+            ("number", ..) => "a number, 0 or more",
+            ("array", ..) => "a list of strings",
+            ("object", ..) => r#"an object of strings, like {"NAME": "value"}"#,
+            _ => &self.words().map_or("a string".into(), |words| format!("one of {}", words.join(", "))),
         };
-        Error::usage(format!("{name} must be {wanted}"))
+        Error::usage(format!("{} must be {wanted}", self.name))
+    }
+}
+
+fn as_text(value: Value) -> Option<Value> {
+    match value {
+        Value::String(_) => Some(value),
+        Value::Number(number) => Some(number.to_string().into()),
+        _ => None,
     }
 }

@@ -7,18 +7,14 @@ use jiff::tz::TimeZone;
 
 use super::report;
 use crate::cli::run::Args as RunArgs;
-use crate::cli::{output, prompt};
+use crate::cli::{output, prompt, submit};
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::model::TaskRef;
 use crate::model::amounts::parse_duration;
 use crate::model::schedule::timing::Timing;
 use crate::model::schedule::{self, Overlap, ScheduleView};
-use crate::model::spec::Keep;
 use crate::protocol::requests::AddSchedule;
 use crate::schedule::calendar;
-
-const KEEP: Keep = Keep::For(Duration::from_secs(30 * 86_400));
 
 #[derive(clap::Args)]
 #[command(
@@ -75,16 +71,13 @@ pub fn run(client: &mut Client, Args { name, when, overlap, force, job }: Args, 
         Job::Run(args) => args.into_parts()?,
         Job::Prompt(args) => args.into_parts()?,
     };
-    if options.at.is_some() || !options.after.is_empty() || !options.after_any.is_empty() {
-        return Err(Error::usage(
-            "--at, --after and --after-any hold for one run only; leave them out of a schedule",
-        ));
-    }
     options.no_notify_exit |= options.inbox.is_none();
-    let submission = Box::new(options.submission(jobs, &client.inbox)?);
+    let submission = Box::new(submit::submission(jobs, options, &client.inbox)?);
     let times = next_times(&timing)?;
     let (view, notice) = send(client, AddSchedule { name, timing, overlap, submission, replaces: force })?;
-    notice.as_deref().into_iter().for_each(output::say);
+    if let Some(notice) = notice {
+        output::say(&notice);
+    }
     report::describe(view, times, json)
 }
 
@@ -103,11 +96,7 @@ pub fn next_times(timing: &Timing) -> Result<Vec<Timestamp>> {
 /// Gives the tasks what every schedule's have. Returns a notice too, if there is one.
 pub fn send(client: &mut Client, mut addition: AddSchedule) -> Result<(ScheduleView, Option<String>)> {
     let options = &mut addition.submission.options;
-    options.keep.get_or_insert(KEEP);
-    options.schedule = Some(addition.name.clone());
-    if let Ok(TaskRef::Name(name)) = addition.name.parse() {
-        options.name.get_or_insert(name);
-    }
+    *options = options.for_schedule(&addition.name)?;
     client.call(addition)
 }
 

@@ -24,8 +24,7 @@ use super::away::{Away, SLOW, stopped};
 use crate::client::{Client, fresh_key};
 use crate::error::{Error, Result};
 use crate::model::TaskId;
-use crate::model::location::Location;
-use crate::model::spec::{DEFAULT_GRACE, Job, Options, Submission, Target};
+use crate::model::spec::{DEFAULT_GRACE, Job, Submission, Target};
 use crate::model::task::{Outcome, Phase, Reason};
 use crate::programs;
 use crate::protocol::requests::Grace;
@@ -161,7 +160,7 @@ impl Follower<'_> {
         let call = Call::Start {
             sent: sent.clone(),
             job: brief.job.clone(),
-            options: Box::new(travelling(&brief.options)),
+            options: Box::new(brief.options.for_other_host()),
             env: brief.env.clone(),
         };
         crash::point("driver-before-submit");
@@ -187,23 +186,5 @@ impl Follower<'_> {
         let brief = &self.away.drive.brief;
         let asked = Client::new(brief.paths.clone(), Default::default()).call(Grace(brief.task));
         asked.ok().flatten().or(brief.stop).unwrap_or(DEFAULT_GRACE)
-    }
-}
-
-/// What the other host enforces. Retries, delays, wakes and notifications stay here.
-fn travelling(options: &Options) -> Options {
-    Options {
-        name: options.name.clone(),
-        cwd: options.cwd.clone(),
-        env_names: options.env_names.clone(),
-        timeout: options.timeout,
-        group: options.group.clone(),
-        priority: options.priority,
-        weight: options.weight,
-        gentle: options.gentle,
-        limits: options.limits,
-        log_max: options.log_max,
-        location: Location::new(options.location.backend(), options.location.slurm_args().into(), None),
-        ..Options::default()
     }
 }
