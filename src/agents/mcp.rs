@@ -21,7 +21,9 @@ use super::tools::{self, ASIDE, Call, TOOLS};
 use crate::client::{Client, caller, inbox};
 use crate::config::paths::Paths;
 use crate::error::{Context, Result};
-use crate::model::conversation::{Agent, Join, process_inbox, session_inbox};
+use crate::model::agent::profile::Subagents;
+use crate::model::agent::{AGENTS, Agent};
+use crate::model::conversation::{Join, process_inbox, session_inbox};
 use crate::model::environment::Environment;
 use crate::model::{Inbox, text};
 use crate::sys::process::Identity;
@@ -79,19 +81,25 @@ impl Server {
             let name = format!("mcp-{}", text::first_bytes(&text::one_line(&client), 60));
             return news::joining(&name, process_inbox(&name, self.host), self.host, &self.folder);
         };
-        let told = meta(context, "sessionId").or(meta(context, "threadId")).filter(|_| agent == Agent::Codex);
+        let (session, thread) = ids_in_call(agent, context);
+        let told = session.or(thread);
         let own = match told.map(str::to_owned).or_else(|| inbox::session(agent)) {
-            Some(session) => session_inbox(agent.name(), &session),
-            None => process_inbox(agent.name(), self.host),
+            Some(session) => session_inbox(agent.name, &session),
+            None => process_inbox(agent.name, self.host),
         };
-        let mut join = news::joining(agent.name(), own, self.host, &self.folder)?;
+        let mut join = news::joining(agent.name, own, self.host, &self.folder)?;
         join.conversation.is_guess = told.is_none();
         Ok(join)
     }
 }
 
-fn meta<'a>(context: &'a RequestContext<RoleServer>, key: &str) -> Option<&'a str> {
-    context.meta.get(key)?.as_str()
+/// Those of the conversation and of the thread that makes the call.
+fn ids_in_call(agent: Agent, context: &RequestContext<RoleServer>) -> (Option<&str>, Option<&str>) {
+    let id = |key| context.meta.get(key)?.as_str();
+    match agent.subagents {
+        Subagents::InMetadata { session, thread } => (id(session), id(thread)),
+        Subagents::InHook | Subagents::Unmarked => (None, None),
+    }
 }
 
 fn internal(error: impl ToString) -> ErrorData {
@@ -119,9 +127,10 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let mut arguments = request.arguments.unwrap_or_default();
-        // This is how Codex marks a subagent.
-        if meta(&context, "sessionId").zip(meta(&context, "threadId")).is_some_and(|(root, own)| root != own)
-        {
+        // Any agent's marks count, since a server that was set up by hand may not know whose it is.
+        let is_subagent =
+            |agent: &Agent| matches!(ids_in_call(agent, &context), (Some(root), Some(own)) if root != own);
+        if AGENTS.iter().any(is_subagent) {
             arguments.insert(ASIDE.into(), true.into());
         }
         let join = self.joining(&context).map_err(internal)?;

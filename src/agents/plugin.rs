@@ -13,7 +13,8 @@ use crate::client::{Client, caller, inbox};
 use crate::config::paths::Paths;
 use crate::error::{Context, Result};
 use crate::model::Inbox;
-use crate::model::conversation::{Agent, session_inbox};
+use crate::model::agent::Agent;
+use crate::model::conversation::session_inbox;
 
 #[derive(Deserialize)]
 struct Asked {
@@ -29,8 +30,8 @@ pub fn describe_tools() -> Result<()> {
 
 pub fn call(agent: Agent) -> Result<()> {
     let asked: Asked = serde_json::from_slice(&read_line()?).context("cannot read the call")?;
-    let own = session_inbox(agent.name(), &asked.session_id);
-    let join = news::joining(agent.name(), own, inbox::host(), &asked.cwd)?;
+    let own = session_inbox(agent.name, &asked.session_id);
+    let join = news::joining(agent.name, own, inbox::host(), &asked.cwd)?;
     let call =
         Call { tool: asked.tool_name, arguments: asked.tool_input, join, environment: caller::environment() };
     let mut client = Client::new(Paths::from_env()?, Inbox::default());

@@ -6,7 +6,7 @@ use crate::agents::install::{self, Effect, Goal};
 use crate::agents::{self, plugin};
 use crate::config::paths::Paths;
 use crate::error::Result;
-use crate::model::conversation::Agent;
+use crate::model::agent::Agent;
 use crate::model::name_of;
 
 pub use install::checks;
@@ -82,7 +82,7 @@ fn change(agent: Agent, goal: Goal, json: bool) -> Result<()> {
     }
     table.print_uncut()?;
     if goal == Goal::Install && has_changed {
-        output::print(&format!("{}\n", install::advice(agent)))?;
+        output::print(&format!("{}\n", agent.advice))?;
     }
     Ok(())
 }

@@ -4,9 +4,9 @@ use std::io::{self, Read};
 
 use super::submit::submit;
 use crate::error::{Context, Error, Result};
-use crate::model::label;
 use crate::model::options::TaskOptions;
 use crate::model::spec::{Job, Prompt};
+use crate::model::{agent, label};
 
 /// Past the daemon's limit, so that it is the daemon that names it.
 const MOST_READ: u64 = 9 << 20;
@@ -20,8 +20,7 @@ pub struct Args {
     /// What to ask, or - to read it from standard input
     #[arg(value_name = "PROMPT")]
     text: String,
-    /// claude, codex, gemini, opencode, pi, or a runner of the settings [default: the settings', else the one installed]
-    #[arg(long, short, value_parser = label)]
+    #[arg(long, short, value_parser = label, help = runner_help())]
     runner: Option<String>,
     /// The model to ask [default: the runner's]
     #[arg(long, short, value_parser = label)]
@@ -47,6 +46,11 @@ impl Args {
 pub fn run(args: Args, json: bool) -> Result<()> {
     let (jobs, options) = args.into_parts()?;
     submit(jobs, options, json)
+}
+
+fn runner_help() -> String {
+    let agents = agent::names().join(", ");
+    format!("{agents}, or a runner of the settings [default: the settings', else the one installed]")
 }
 
 fn read(input: impl Read) -> Result<String> {

@@ -6,7 +6,9 @@ use super::Client;
 use crate::config::paths::Paths;
 use crate::error::{Context, Result};
 use crate::model::Inbox;
-use crate::model::conversation::{Agent, process_inbox, session_inbox};
+use crate::model::agent::profile::Recognition;
+use crate::model::agent::{AGENTS, Agent};
+use crate::model::conversation::{process_inbox, session_inbox};
 use crate::protocol::requests::CurrentConversation;
 use crate::sys::process::{Identity, Process};
 
@@ -37,12 +39,8 @@ pub fn is_in_task() -> bool {
 
 /// The agent in whose shell this runs.
 pub fn calling_agent() -> Option<Agent> {
-    let marked: Vec<_> = Agent::ALL
-        .into_iter()
-        .filter(|&agent| {
-            session(agent).is_some() || agent == Agent::Gemini && variable("GEMINI_CLI").is_some()
-        })
-        .collect();
+    let is_marked = |agent: &Agent| session(agent).or_else(|| variable(agent.variables.marker?)).is_some();
+    let marked: Vec<_> = AGENTS.iter().copied().filter(is_marked).collect();
     let outermost = marked.first().copied().filter(|_| !is_in_task());
     if marked.is_empty() || marked.len() == 1 && outermost.is_some() {
         return outermost;
@@ -55,15 +53,7 @@ pub fn calling_agent() -> Option<Agent> {
 
 /// The id that an agent gives its children.
 pub fn session(agent: Agent) -> Option<String> {
-    match agent {
-        Agent::Claude => variable("CLAUDE_CODE_SESSION_ID"),
-        // The first is shared with subagents, and is the one that hooks are told.
-        Agent::Codex => variable("CODEX_SESSION_ID").or_else(|| variable("CODEX_THREAD_ID")),
-        Agent::Gemini => None,
-        // Set by our plugin.
-        Agent::Opencode => variable("OPENCODE_SESSION_ID"),
-        Agent::Pi => variable("PI_SESSION_ID"),
-    }
+    agent.variables.session.iter().find_map(|name| variable(name))
 }
 
 /// The process that started this hook or server, perhaps through a shell.
@@ -77,24 +67,22 @@ pub fn host() -> Option<Identity> {
 
 fn of_shell(agent: Agent) -> Result<Inbox> {
     if let Some(session) = session(agent) {
-        return Ok(session_inbox(agent.name(), &session));
+        return Ok(session_inbox(agent.name, &session));
     }
     let Some(host) = ancestors().find(|process| runs_as(agent, process)).map(|process| process.identity)
     else {
         return Ok(Inbox::default());
     };
     let mut client = Client::new(Paths::from_env()?, Inbox::default());
-    let request = CurrentConversation { agent: agent.name().into(), host };
+    let request = CurrentConversation { agent: agent.name.into(), host };
     let current: Option<Inbox> = if client.connect_if_running()? { client.call(request)? } else { None };
-    Ok(current.unwrap_or_else(|| process_inbox(agent.name(), Some(host))))
+    Ok(current.unwrap_or_else(|| process_inbox(agent.name, Some(host))))
 }
 
 fn runs_as(agent: Agent, process: &Process) -> bool {
-    match agent {
-        Agent::Claude => variable("CLAUDE_PID") == Some(process.identity.pid.to_string()),
-        Agent::Gemini => process.name.starts_with("node") || process.name == "MainThread",
-        Agent::Pi => process.name == "pi",
-        Agent::Codex | Agent::Opencode => process.name.contains(agent.name()),
+    match agent.process {
+        Recognition::PidInVariable(name) => variable(name) == Some(process.identity.pid.to_string()),
+        Recognition::ByName(is_its_name) => is_its_name(&process.name),
     }
 }
 
@@ -105,6 +93,7 @@ fn ancestors() -> impl Iterator<Item = Process> {
     std::iter::from_fn(parent).take_while(|process| process.name != "bgctl-keeper")
 }
 
-fn variable(name: &str) -> Option<String> {
+/// An empty one counts as unset.
+pub fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }

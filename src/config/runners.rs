@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-use clap::ValueEnum;
 use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::secrets::{Secret, check_token, check_url};
-use crate::model::conversation::Agent;
+use crate::model::agent::{self, Agent};
 
 #[derive(Clone, Debug)]
 pub struct Runner {
@@ -51,7 +50,7 @@ impl Runners {
 
     pub fn names(&self) -> Vec<String> {
         let mut names: Vec<_> =
-            Agent::ALL.iter().map(Agent::to_string).chain(self.0.keys().cloned()).collect();
+            agent::names().into_iter().map(String::from).chain(self.0.keys().cloned()).collect();
         names.sort();
         names.dedup();
         names
@@ -88,9 +87,11 @@ impl Table {
         let kind = match (agent, command, url) {
             (_, _, None) if token.is_some() => return Err("takes a token only with a url".into()),
             (agent, None, None) => {
-                let agent = Agent::from_str(agent.as_deref().unwrap_or(name), false).map_err(
-                    |_| "needs a command, a url or an agent, which is claude, codex, gemini, opencode or pi",
-                )?;
+                let agent = agent::named(agent.as_deref().unwrap_or(name)).ok_or_else(|| {
+                    let mut others = agent::names();
+                    let last = others.pop().unwrap_or_default();
+                    format!("needs a command, a url or an agent, which is {} or {last}", others.join(", "))
+                })?;
                 Kind::Agent { agent, program: program.unwrap_or_else(|| agent.to_string()), args }
             }
             (None, ..) if program.is_some() => return Err("takes a program only if it is an agent".into()),

@@ -1,8 +1,5 @@
 //! Agents' conversations, and the hand-over of their inboxes.
 
-use std::fmt;
-
-use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::view::TaskView;
@@ -10,35 +7,6 @@ use super::wake::Wake;
 use super::{Inbox, text};
 use crate::model::bytes::Bytes;
 use crate::sys::process::Identity;
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Agent {
-    Claude,
-    Codex,
-    Gemini,
-    Opencode,
-    Pi,
-}
-
-impl Agent {
-    pub const ALL: [Self; 5] = [Self::Claude, Self::Codex, Self::Gemini, Self::Opencode, Self::Pi];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Claude => "claude",
-            Self::Codex => "codex",
-            Self::Gemini => "gemini",
-            Self::Opencode => "opencode",
-            Self::Pi => "pi",
-        }
-    }
-}
-
-impl fmt::Display for Agent {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.pad(self.name())
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Conversation {

@@ -1,5 +1,6 @@
 //! What bgctl knows and decides, with no I/O and no clock.
 
+pub mod agent;
 pub mod amounts;
 pub mod bytes;
 pub mod claim;

@@ -11,7 +11,8 @@ use crate::agents::plugin::write_line;
 use crate::agents::tools::ASIDE;
 use crate::config::{Settings, paths};
 use crate::error::{Context, Result};
-use crate::model::conversation::Agent;
+use crate::model::agent::AGENTS;
+use crate::model::agent::profile::{Integration, Subagents};
 
 /// A longer line is not repeated to the model that has just written it.
 const LONGEST_REPEATED: usize = 2000;
@@ -20,13 +21,17 @@ impl Hook {
     pub(super) fn before_tool(&self) -> Result<()> {
         let raw = self.input.tool_input.as_ref().map_or("", |raw| raw.get());
         let Ok(mut arguments) = serde_json::from_str::<Map<String, Value>>(raw) else { return Ok(()) };
-        if self.agent == Agent::Claude && self.input.agent_id.is_some() && self.calls_our_tool() {
+        if matches!(self.agent.subagents, Subagents::InHook)
+            && self.input.agent_id.is_some()
+            && self.calls_our_tool()
+        {
             arguments.insert(ASIDE.into(), true.into());
-            return self.answer_call(json!({ "updatedInput": arguments }));
+            return self.answer(json!({ "updatedInput": arguments }));
         }
-        let is_background = ["run_in_background", "is_background"]
+        let is_background = AGENTS
             .iter()
-            .any(|flag| arguments.get(*flag) == Some(&true.into()));
+            .filter_map(|agent| agent.background_flag)
+            .any(|flag| arguments.get(flag) == Some(&true.into()));
         let line =
             arguments.get("command").and_then(Value::as_str).filter(|_| self.calls_shell() && !is_background);
         let Some((line, monitor)) = line.and_then(|line| Some((line, monitor::find(line)?))) else {
@@ -36,21 +41,11 @@ impl Hook {
         if !Settings::load(&self.client.paths.config).is_ok_and(|settings| settings.agents.divert) {
             return Ok(());
         }
-        match self.agent {
-            Agent::Pi if self.input.is_plain_shell => {
-                write_line(&json!({ "command": as_task(line, monitor)? }))
-            }
-            Agent::Pi | Agent::Opencode => write_line(&json!({ "text": refusal(line, monitor) })),
-            Agent::Gemini => write_line(&json!({ "decision": "deny", "reason": refusal(line, monitor) })),
-            Agent::Claude | Agent::Codex => self.answer_call(
-                json!({ "permissionDecision": "deny", "permissionDecisionReason": refusal(line, monitor) }),
-            ),
-        }
-    }
-
-    fn answer_call(&self, mut answer: Value) -> Result<()> {
-        answer["hookEventName"] = self.event.name_in(self.agent).into();
-        write_line(&json!({ "hookSpecificOutput": answer }))
+        write_line(&match self.agent.integration {
+            Integration::Plugin if self.input.is_plain_shell => json!({ "command": as_task(line, monitor)? }),
+            Integration::Plugin => json!({ "text": refusal(line, monitor) }),
+            Integration::Hooks { denial, .. } => denial(refusal(line, monitor)),
+        })
     }
 }
 

@@ -11,11 +11,11 @@ use std::time::Duration;
 use clap::ValueEnum;
 use jiff::Timestamp;
 
-use super::Event;
 use crate::config::paths::Paths;
 use crate::error::{Error, Kind};
+use crate::model::agent::Agent;
+use crate::model::agent::profile::HookEvent;
 use crate::model::amounts::relative;
-use crate::model::conversation::Agent;
 use crate::model::text;
 use crate::model::view::Check;
 
@@ -31,7 +31,7 @@ pub struct Record(PathBuf);
 pub struct Watchdog(Arc<AtomicBool>);
 
 impl Record {
-    pub fn of(paths: &Paths, agent: Agent, event: Event) -> Self {
+    pub fn of(paths: &Paths, agent: Agent, event: HookEvent) -> Self {
         Self(paths.state.join(FOLDER).join(format!("{agent}-{}", event.word())))
     }
 
@@ -89,8 +89,8 @@ impl Watchdog {
 
 /// The latest failure of an agent's hooks.
 pub fn check(paths: &Paths, agent: Agent) -> Option<Check> {
-    let failure = |&event: &Event| Some((Record::of(paths, agent, event).read()?, event.word()));
-    let ((time, message), event) = Event::value_variants().iter().filter_map(failure).max()?;
+    let failure = |&event: &HookEvent| Some((Record::of(paths, agent, event).read()?, event.word()));
+    let ((time, message), event) = HookEvent::value_variants().iter().filter_map(failure).max()?;
     Some(Check::broken(
         &format!("{agent} hooks"),
         format!("the {event} hook failed {}: {}", relative(time, Timestamp::now()), text::one_line(&message)),
@@ -101,5 +101,7 @@ pub fn check(paths: &Paths, agent: Agent) -> Option<Check> {
 }
 
 pub fn forget(paths: &Paths, agent: Agent) {
-    Event::value_variants().iter().for_each(|&event| Record::of(paths, agent, event).keep(None));
+    for &event in HookEvent::value_variants() {
+        Record::of(paths, agent, event).keep(None);
+    }
 }

@@ -11,8 +11,8 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use serde::Deserialize;
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::news::{self, MOST_WAKES, News};
 use super::plugin;
@@ -20,23 +20,12 @@ use crate::client::{Client, inbox};
 use crate::config::paths::Paths;
 use crate::error::{Context, Result};
 use crate::model::Inbox;
-use crate::model::conversation::{Agent, Join, session_inbox};
+use crate::model::agent::profile::HookEvent;
+use crate::model::agent::{self, AGENTS, Agent};
+use crate::model::conversation::{Join, session_inbox};
 use crate::protocol::log;
 use crate::protocol::requests::EndConversation;
 use failures::Watchdog;
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Event {
-    Start,
-    Prompt,
-    BeforeTool,
-    AfterTool,
-    /// The turn is about to end.
-    Stop,
-    /// No turn is under way, and a wake is to start one.
-    Idle,
-    End,
-}
 
 /// What the agent says on standard input.
 #[derive(Default, Deserialize)]
@@ -50,41 +39,22 @@ struct Input {
     prompt: Option<Box<RawValue>>,
     tool_name: String,
     tool_input: Option<Box<RawValue>>,
-    /// From pi: its shell is the built-in one, which has neither prompts nor a sandbox.
+    /// From a plugin: the agent's shell has neither prompts nor a sandbox.
     is_plain_shell: bool,
 }
 
 struct Hook {
     agent: Agent,
-    event: Event,
+    event: HookEvent,
     input: Input,
     client: Client,
     watchdog: Watchdog,
 }
 
-impl Event {
-    pub fn word(self) -> String {
-        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
-    }
-
-    /// What the agent's own settings and hook replies call it.
-    pub fn name_in(self, agent: Agent) -> &'static str {
-        let (usual, gemini) = match self {
-            Self::Start | Self::Idle => ("SessionStart", "SessionStart"),
-            Self::Prompt => ("UserPromptSubmit", "BeforeAgent"),
-            Self::BeforeTool => ("PreToolUse", "BeforeTool"),
-            Self::AfterTool => ("PostToolUse", "AfterTool"),
-            Self::Stop => ("Stop", "AfterAgent"),
-            Self::End => ("SessionEnd", "SessionEnd"),
-        };
-        if agent == Agent::Gemini { gemini } else { usual }
-    }
-}
-
 /// Returns the exit status. Words that a later version has installed are passed over.
 pub fn run(agent: &str, event: &str) -> u8 {
-    let (Ok(agent), Ok(event), Ok(paths)) =
-        (Agent::from_str(agent, false), Event::from_str(event, false), Paths::from_env())
+    let (Some(agent), Ok(event), Ok(paths)) =
+        (agent::named(agent), HookEvent::from_str(event, false), Paths::from_env())
     else {
         return 0;
     };
@@ -98,13 +68,9 @@ pub fn run(agent: &str, event: &str) -> u8 {
     outcome.unwrap_or(0)
 }
 
-fn is_plugin(agent: Agent) -> bool {
-    matches!(agent, Agent::Pi | Agent::Opencode)
-}
-
 fn read_input(agent: Agent) -> Result<Input> {
     let mut bytes = Vec::new();
-    if is_plugin(agent) {
+    if agent.is_plugin() {
         bytes = plugin::read_line()?;
     } else {
         io::stdin().read_to_end(&mut bytes)?;
@@ -118,25 +84,27 @@ impl Hook {
     fn run(mut self) -> Result<u8> {
         let has_state = || self.client.paths.state.join(log::FOLDER).exists();
         match self.event {
-            Event::BeforeTool => self.before_tool().map(|()| 0),
+            HookEvent::BeforeTool => self.before_tool().map(|()| 0),
             // Whoever has never made a task gets neither a daemon nor a state folder.
             _ if !has_state() => Ok(0),
-            Event::End => {
+            HookEvent::End => {
                 let request = EndConversation(self.own_inbox());
                 self.client.call(request).map(|()| 0)
             }
-            Event::Start | Event::Prompt | Event::AfterTool => self.add_context().map(|()| 0),
-            Event::Stop | Event::Idle => self.wake(),
+            HookEvent::Start | HookEvent::Prompt | HookEvent::AfterTool => self.add_context().map(|()| 0),
+            HookEvent::Stop | HookEvent::Idle => self.wake(),
         }
     }
 
     fn add_context(&mut self) -> Result<()> {
-        let is_start = self.event == Event::Start;
+        let is_start = self.event == HookEvent::Start;
         // A session may be closed before its first prompt, and a subagent passes nothing on.
-        let takes_wakes = (!is_start || is_plugin(self.agent)) && self.input.agent_id.is_none();
+        let takes_wakes = (!is_start || self.agent.is_plugin()) && self.input.agent_id.is_none();
         let join = Join {
             wants_briefing: is_start,
-            claims_guesses: self.calls_our_tool() || self.calls_shell() && self.agent == Agent::Gemini,
+            // A shell that is told no session has had to guess, too.
+            claims_guesses: self.calls_our_tool()
+                || self.calls_shell() && self.agent.variables.session.is_empty(),
             most_wakes: if takes_wakes { MOST_WAKES } else { 0 },
             ..self.joining()?
         };
@@ -146,14 +114,17 @@ impl Hook {
         news.add_wakes(&mut self.client, &joined.wakes)?;
         if news.text.is_empty() {
             return self.drop_stale_nudge();
-        } else if is_plugin(self.agent) {
+        } else if self.agent.is_plugin() {
             return self.tell_plugin(news);
         }
-        let name = self.event.name_in(self.agent);
-        plugin::write_line(
-            &json!({ "hookSpecificOutput": { "hookEventName": name, "additionalContext": news.text } }),
-        )?;
+        self.answer(json!({ "additionalContext": news.text }))?;
         news.acknowledge(&mut self.client)
+    }
+
+    fn answer(&self, mut answer: Value) -> Result<()> {
+        let setting = self.agent.hooks().iter().find(|setting| setting.event == self.event);
+        answer["hookEventName"] = setting.map(|setting| setting.name).into();
+        plugin::write_line(&json!({ "hookSpecificOutput": answer }))
     }
 
     fn tell_plugin(&mut self, news: News) -> Result<()> {
@@ -166,21 +137,21 @@ impl Hook {
     }
 
     fn own_inbox(&self) -> Inbox {
-        session_inbox(self.agent.name(), &self.input.session_id)
+        session_inbox(self.agent.name, &self.input.session_id)
     }
 
     fn joining(&self) -> Result<Join> {
-        // Claude's `cwd` follows its shell.
-        let project = std::env::var_os("CLAUDE_PROJECT_DIR").filter(|_| self.agent == Agent::Claude);
+        let project = self.agent.variables.project.and_then(std::env::var_os);
         let folder = project.map_or_else(|| self.input.cwd.clone(), PathBuf::from);
-        news::joining(self.agent.name(), self.own_inbox(), inbox::host(), &folder)
+        news::joining(self.agent.name, self.own_inbox(), inbox::host(), &folder)
     }
 
     fn calls_our_tool(&self) -> bool {
         super::tools::TOOLS.iter().any(|tool| self.input.tool_name.ends_with(tool.name))
     }
 
+    /// Agents take over each other's names for it.
     fn calls_shell(&self) -> bool {
-        matches!(&*self.input.tool_name, "Bash" | "bash" | "run_shell_command")
+        AGENTS.iter().any(|agent| agent.shell_tool == self.input.tool_name)
     }
 }

@@ -5,7 +5,7 @@ use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectPr
 use serde_json::Value;
 
 use super::{Goal, SERVER, plan};
-use crate::model::conversation::Agent;
+use crate::model::agent::Agent;
 
 /// What some agent reads, and no more: a file that its agent would reject is not to look mended.
 const GRAMMAR: ParseOptions = ParseOptions {

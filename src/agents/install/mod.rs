@@ -15,9 +15,8 @@ use serde::Serialize;
 use super::hook::failures;
 use crate::config::paths::Paths;
 use crate::error::{Context, Error, Result};
-use crate::model::conversation::Agent;
+use crate::model::agent::{AGENTS, Agent};
 use crate::model::view::Check;
-pub use plan::advice;
 use plan::{Part, Target};
 
 /// The name of the MCP server in an agent's settings.
@@ -71,15 +70,11 @@ pub fn checks(paths: &Paths) -> Vec<Check> {
             |goal| Some(changes(agent, goal).ok()?.iter().all(|change| change.effect == Effect::Unchanged));
         let fix = format!("bgctl agent install {agent}");
         (!changes_nothing(Goal::Remove)?).then(|| match changes_nothing(Goal::Install) {
-            Some(true) => Check::ok(agent.name(), "has bg_task and bg_status"),
-            _ => Check::note(agent.name(), "was set up by another bgctl, or only in part", fix),
+            Some(true) => Check::ok(agent.name, "has bg_task and bg_status"),
+            _ => Check::note(agent.name, "was set up by another bgctl, or only in part", fix),
         })
     };
-    Agent::ALL
-        .into_iter()
-        .flat_map(|agent| [installation(agent), failures::check(paths, agent)])
-        .flatten()
-        .collect()
+    AGENTS.iter().flat_map(|&agent| [installation(agent), failures::check(paths, agent)]).flatten().collect()
 }
 
 fn changes(agent: Agent, goal: Goal) -> Result<Vec<Change>> {

@@ -12,20 +12,9 @@ use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use crate::drivers::Brief;
 use crate::error::{Context, Result};
+use crate::model::agent::AGENTS;
 use crate::model::task::Outcome;
 use crate::model::text;
-
-/// What an agent sets for the commands that it runs. With these, the runner would pose as the
-/// conversation that asked for the task, or behave as a part of it.
-const CALLERS_OWN: &str = "BGCTL_INBOX AI_AGENT \
-    CLAUDECODE CLAUDE_PID CLAUDE_EFFORT CLAUDE_ENV_FILE CLAUDE_PROJECT_DIR CLAUDE_CODE_SESSION_ID \
-    CLAUDE_CODE_SESSION_ATTENDED CLAUDE_CODE_CHILD_SESSION CLAUDE_CODE_CHILD_NOTES_DIR CLAUDE_CODE_ENTRYPOINT \
-    CLAUDE_CODE_EXECPATH CLAUDE_CODE_LAUNCHED_BY_SESSION_IDS CLAUDE_CODE_MESSAGING_SOCKET \
-    CLAUDE_CODE_MESSAGING_TOKEN CLAUDE_CODE_SSE_PORT \
-    CODEX_THREAD_ID CODEX_SESSION_ID CODEX_TOOL_CALL_ID \
-    GEMINI_CLI GEMINI_CLI_IN_SHELL GEMINI_SESSION_ID \
-    OPENCODE OPENCODE_PID OPENCODE_SESSION_ID \
-    PI_CODING_AGENT PI_SESSION_ID PI_SESSION_FILE PI_PROVIDER PI_MODEL PI_REASONING_LEVEL";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stream {
@@ -56,7 +45,10 @@ impl Tail {
 /// A program and its arguments as the settings give them, in the task's environment.
 pub fn command(program: &str, args: &[String], brief: &Brief) -> Command {
     let mut command = brief.paths.command(program, args);
-    for name in CALLERS_OWN.split(' ') {
+    // With these, the runner would pose as the conversation that asked for the task, or behave as a part of it.
+    let callers_own =
+        AGENTS.iter().flat_map(|agent| agent.variables.all()).chain(["BGCTL_INBOX", "AI_AGENT"]);
+    for name in callers_own {
         if !brief.options.env_names.contains(&name.into()) {
             command.env_remove(name);
         }

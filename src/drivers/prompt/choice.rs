@@ -2,26 +2,17 @@
 
 use std::path::Path;
 
-use super::{agents, command, server};
 use crate::config::Settings;
 use crate::config::runners::Kind;
 use crate::error::{Error, Result};
-use crate::model::conversation::Agent;
+use crate::model::agent;
+use crate::model::agent::dialect::{Efforts, OPENAI_EFFORTS};
 use crate::model::environment::Environment;
 use crate::model::spec::Prompt;
 use crate::model::text;
 use crate::programs;
 
 const LONGEST_NAME: usize = 256;
-
-/// The efforts that a runner takes.
-#[derive(Clone, Copy)]
-pub enum Efforts {
-    None,
-    OneOf(&'static [&'static str]),
-    /// Only the runner can tell.
-    Any,
-}
 
 pub struct Choice {
     pub name: String,
@@ -44,9 +35,9 @@ impl Choice {
         let effort = given("effort", &prompt.effort)?.or(given("effort", &runner.effort)?);
         let mut choice = Self { name, kind: runner.kind, model, effort };
         let efforts = match &choice.kind {
-            Kind::Agent { agent, .. } => agents::dialect(*agent).efforts,
-            Kind::Command(words) => command::check(words, &choice).map(|()| Efforts::Any)?,
-            Kind::Server { .. } => server::EFFORTS,
+            Kind::Agent { agent, .. } => agent.dialect.efforts,
+            Kind::Command(words) => check_places(words, &choice).map(|()| Efforts::Any)?,
+            Kind::Server { .. } => OPENAI_EFFORTS,
         };
         choice.effort = choice.effort.as_deref().map(|effort| choice.take(effort, efforts)).transpose()?;
         Ok(choice)
@@ -63,7 +54,7 @@ impl Choice {
     /// The effort as the runner spells it.
     fn take(&self, effort: &str, efforts: Efforts) -> Result<String> {
         let fault = match efforts {
-            Efforts::Any => return Ok(effort.into()),
+            Efforts::Any | Efforts::PerModel(_) => return Ok(effort.into()),
             Efforts::None => "it has no such setting, so leave the effort out".into(),
             Efforts::OneOf(known) => match known.iter().find(|known| known.eq_ignore_ascii_case(effort)) {
                 Some(&known) => return Ok(known.into()),
@@ -72,6 +63,30 @@ impl Choice {
         };
         Err(Error::failed(format!("runner '{}' cannot take effort '{effort}'; {fault}", self.name)))
     }
+}
+
+/// A command takes a model and an effort only where it has a place for them.
+fn check_places(words: &[String], choice: &Choice) -> Result<()> {
+    let is_plain = |value: &str| value.chars().all(|c| c.is_alphanumeric() || "._-+/:@=,[]".contains(c));
+    for (what, value) in [("model", &choice.model), ("effort", &choice.effort)] {
+        let place = format!("{{{what}}}");
+        let users: Vec<_> = words.iter().filter(|word| word.contains(&place)).collect();
+        let fault = match value {
+            None if !users.is_empty() => {
+                format!("has no {what} for its {place}; give --{what}, or set {what} there")
+            }
+            Some(value) if users.is_empty() => {
+                format!("cannot take {what} '{value}'; put {place} in its command, or leave the {what} out")
+            }
+            // The longer argument may be a line for a shell.
+            Some(value) if !is_plain(value) && users.iter().any(|word| **word != place) => {
+                format!("cannot take {what} '{value}' inside a longer argument; give {place} one of its own")
+            }
+            _ => continue,
+        };
+        return Err(Error::failed(format!("runner '{}' {fault}", choice.name)));
+    }
+    Ok(())
 }
 
 /// A blank value is none. No value may read as an option of the runner's program.
@@ -96,7 +111,7 @@ fn only_agent(settings: &Settings, environment: &Environment, cwd: &Path) -> Res
         // The settings say where it is.
         _ => true,
     };
-    let installed: Vec<_> = Agent::ALL.iter().map(Agent::to_string).filter(is_installed).collect();
+    let installed: Vec<_> = agent::names().into_iter().map(String::from).filter(is_installed).collect();
     let (fault, names) = match &installed[..] {
         [only] => return Ok(only.clone()),
         [] => ("no coding agent is on PATH", settings.runners.names()),

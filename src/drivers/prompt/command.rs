@@ -6,32 +6,9 @@ use super::child::{self, Stream, Tail};
 use super::choice::Choice;
 use super::{End, LARGEST_RESULT, limit, log, with_context};
 use crate::drivers::Drive;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::spec::Prompt;
 use crate::model::task::{Outcome, Phase};
-
-pub fn check(words: &[String], choice: &Choice) -> Result<()> {
-    let is_plain = |value: &str| value.chars().all(|c| c.is_alphanumeric() || "._-+/:@=,[]".contains(c));
-    for (what, value) in [("model", &choice.model), ("effort", &choice.effort)] {
-        let place = format!("{{{what}}}");
-        let users: Vec<_> = words.iter().filter(|word| word.contains(&place)).collect();
-        let fault = match value {
-            None if !users.is_empty() => {
-                format!("has no {what} for its {place}; give --{what}, or set {what} there")
-            }
-            Some(value) if users.is_empty() => {
-                format!("cannot take {what} '{value}'; put {place} in its command, or leave the {what} out")
-            }
-            // The longer argument may be a line for a shell.
-            Some(value) if !is_plain(value) && users.iter().any(|word| **word != place) => {
-                format!("cannot take {what} '{value}' inside a longer argument; give {place} one of its own")
-            }
-            _ => continue,
-        };
-        return Err(Error::failed(format!("runner '{}' {fault}", choice.name)));
-    }
-    Ok(())
-}
 
 pub fn ask(words: &[String], choice: &Choice, prompt: &Prompt, drive: &mut Drive) -> Result<End> {
     let [model, effort] = [&choice.model, &choice.effort].map(|value| value.as_deref().unwrap_or_default());

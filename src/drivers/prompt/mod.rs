@@ -1,11 +1,12 @@
 //! Prompts: giving one to its runner, keeping what comes of it, and pausing at a usage limit.
 
-mod agents;
+mod agent;
 mod child;
 mod choice;
 mod command;
 mod limit;
 mod server;
+mod transcript;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -93,7 +94,7 @@ pub fn drive(prompt: &Prompt, drive: &mut Drive) -> Result<Option<Outcome>> {
 
     let end = match &choice.kind {
         Kind::Agent { agent, program, args } => {
-            agents::ask(*agent, program, args, &choice, &prompt, &mut handle, drive)
+            agent::ask(&agent.dialect, program, args, &choice, &prompt, &mut handle, drive)
         }
         Kind::Command(words) => command::ask(words, &choice, &prompt, drive),
         Kind::Server { url, token } => server::ask(url, token.as_ref(), &choice, &prompt, drive),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use ureq::Body;
 use ureq::http::{Response, Uri};
 
-use super::choice::{Choice, Efforts};
+use super::choice::Choice;
 use super::{End, limit, log, readable};
 use crate::client::caller;
 use crate::config::paths::Paths;
@@ -22,7 +22,6 @@ use crate::model::spec::Prompt;
 use crate::model::task::Outcome;
 use crate::model::text;
 
-pub const EFFORTS: Efforts = Efforts::OneOf(&["none", "minimal", "low", "medium", "high", "xhigh", "max"]);
 /// A stream spends some hundred bytes on each token.
 const LARGEST_BODY: u64 = 256 << 20;
 const LARGEST_ERROR: u64 = 64 << 10;

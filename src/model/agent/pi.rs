@@ -2,16 +2,37 @@
 
 use serde_json::Value;
 
-use super::{Dialect, Efforts, Event, option, string, sum, words};
+use super::dialect::{Dialect, Efforts, Event, options, string, sum, words};
+use super::profile::{AgentProfile, Content, File, Integration, Recognition, Subagents, Variables};
 
-pub const DIALECT: Dialect = Dialect {
-    efforts: Efforts::OneOf(&["off", "minimal", "low", "medium", "high", "xhigh", "max"]),
-    headless: &["--mode", "json"],
-    finish: |command, effort, conversation| {
-        command.args(option("--thinking", effort)).args(option("--session", conversation));
+pub const PROFILE: AgentProfile = AgentProfile {
+    name: "pi",
+    process: Recognition::ByName(|name| name == "pi"),
+    variables: Variables {
+        session: &["PI_SESSION_ID"],
+        marker: None,
+        project: None,
+        others: &["PI_CODING_AGENT", "PI_SESSION_FILE", "PI_PROVIDER", "PI_MODEL", "PI_REASONING_LEVEL"],
     },
-    read,
-    overhear: |_| None,
+    shell_tool: "bash",
+    background_flag: None,
+    subagents: Subagents::Unmarked,
+    integration: Integration::Plugin,
+    files: &[File {
+        variable: "PI_CODING_AGENT_DIR",
+        folder: ".pi/agent",
+        path: "extensions/bgctl.ts",
+        content: Content::Adapter { kind: "extension", script: include_str!("../../agents/adapters/pi.ts") },
+    }],
+    advice: "It takes effect when pi next starts, or after /reload.",
+    dialect: Dialect {
+        efforts: Efforts::OneOf(&["off", "minimal", "low", "medium", "high", "xhigh", "max"]),
+        effort_variable: None,
+        headless: &["--mode", "json"],
+        last_arguments: |effort, resumed| options(&[("--thinking", effort), ("--session", resumed)]),
+        read,
+        overhear: |_| None,
+    },
 };
 
 fn read(line: &Value) -> Vec<Event> {

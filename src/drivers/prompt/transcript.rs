@@ -10,56 +10,16 @@ use jiff::{Timestamp, ZonedDateTime};
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use super::Dialect;
-use crate::drivers::prompt::child::{Stream, Tail};
-use crate::drivers::prompt::{End, LONGEST_REASON, limit, readable};
+use super::child::{Stream, Tail};
+use super::{End, LONGEST_REASON, limit, readable};
+use crate::model::agent::dialect::{Dialect, Event, LONGEST_STEP};
 use crate::model::report::Answer;
 use crate::model::task::{Outcome, Phase};
 use crate::model::text;
 
 const LONGEST_LINE: usize = 64 << 20;
-const LONGEST_STEP: usize = 200;
+const LONGEST_THROTTLE: Duration = Duration::from_secs(60);
 const MOST_DENIALS: usize = 50;
-
-pub enum Event {
-    Conversation(String),
-    Model(String),
-    Effort(String),
-    /// A whole message. The last one is the result, unless a tool call follows it.
-    Message(String),
-    /// More of a message.
-    Fragment(String),
-    Call {
-        id: String,
-        summary: String,
-    },
-    Output(String),
-    /// The call with this id was not allowed.
-    Denied(String),
-    Note(String),
-    /// Used since the last such event.
-    Tokens(u64, u64),
-    Cost(f64),
-    /// Used by the whole conversation, before any pause too.
-    TotalTokens(u64, u64),
-    TotalCost(f64),
-    /// It has met a usage limit, which resets then.
-    Reset(Timestamp),
-    /// The turn ended well. Of this and `Failed`, the later counts, since agents retry.
-    Done,
-    Failed(String),
-    /// It has met a limit. If it stays silent this long, it is sleeping through it.
-    Waiting(Duration),
-}
-
-impl Event {
-    pub fn call(id: &Value, name: &str, input: &Value) -> Self {
-        let telling = ["command", "file_path", "filePath", "pattern", "path", "url", "query", "description"];
-        let main = input.as_str().or_else(|| telling.iter().find_map(|key| input[key].as_str()));
-        let summary = format!("{name}: {}", main.map_or_else(|| input.to_string(), String::from));
-        Self::Call { id: super::string(id), summary: text::squeezed(&summary, LONGEST_STEP) }
-    }
-}
 
 pub struct Transcript {
     dialect: &'static Dialect,
@@ -67,7 +27,7 @@ pub struct Transcript {
     pub answer: Answer,
     pub conversation: Option<String>,
     pub has_begun: bool,
-    /// See [`Event::Waiting`].
+    /// It has met a limit. If it stays silent this long, it is sleeping through it.
     pub patience: Option<Duration>,
     /// The unfinished line of each stream.
     partial: [Vec<u8>; 2],
@@ -168,7 +128,9 @@ impl Transcript {
                 vec![Event::Note(line.into_owned())]
             }),
         };
-        events.into_iter().for_each(|event| self.take(event));
+        for event in events {
+            self.take(event);
+        }
     }
 
     fn take(&mut self, event: Event) {
@@ -227,7 +189,15 @@ impl Transcript {
                 }
                 self.verdict = Some(Err(error));
             }
-            Event::Waiting(patience) => self.patience = Some(patience),
+            Event::Stuck(error) => {
+                // It does so even where no reset will come.
+                match limit::of(&error, true) {
+                    Some(limit::Kind::Spent) => self.patience = Some(Duration::ZERO),
+                    Some(limit::Kind::Throttled) => self.patience = Some(LONGEST_THROTTLE),
+                    None => {}
+                }
+                self.take(Event::Failed(error));
+            }
         }
     }
 
@@ -260,11 +230,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::drivers::prompt::agents::dialect;
-    use crate::model::conversation::Agent;
+    use crate::model::agent::{AGENTS, Agent, named};
 
     fn play<'a>(agent: Agent, pieces: impl Iterator<Item = &'a [u8]>) -> (String, Option<String>) {
-        let mut transcript = Transcript::new(dialect(agent), Answer::default());
+        let mut transcript = Transcript::new(&agent.dialect, Answer::default());
         let mut log: String = pieces.map(|piece| transcript.hear(Stream::Out, piece)).collect();
         log += &transcript.end("agent", Outcome::exited(0)).0;
         (log, transcript.answer.result)
@@ -273,7 +242,7 @@ mod tests {
     #[test]
     fn a_throttled_opencode_is_given_time_to_recover() {
         let error = b"timestamp=1 message=\"stream error\" small=false error.error=\"Rate limit exceeded\"\n";
-        let mut transcript = Transcript::new(dialect(Agent::Opencode), Answer::default());
+        let mut transcript = Transcript::new(&named("opencode").unwrap().dialect, Answer::default());
         transcript.hear(Stream::Err, error);
         assert!(transcript.patience > Some(Duration::ZERO));
         transcript.hear(Stream::Out, b"{\"type\":\"step_start\"}\n");
@@ -306,7 +275,7 @@ mod tests {
                 json!({"type": "item.completed", "item": {"type": "agent_message", "text": answer}}),
                 json!({"type": "turn.completed"}),
             );
-            prop_assert_eq!(play(Agent::Codex, events.as_bytes().chunks(size)).1, Some(answer.trim().into()));
+            prop_assert_eq!(play(named("codex").unwrap(), events.as_bytes().chunks(size)).1, Some(answer.trim().into()));
         }
 
         #[test]
@@ -315,7 +284,7 @@ mod tests {
             noise in any::<Vec<u8>>(),
         ) {
             let lines: String = events.iter().map(|event| format!("{event}\n")).collect();
-            for agent in Agent::ALL {
+            for &agent in AGENTS {
                 let (log, _) = play(agent, [lines.as_bytes(), &noise].into_iter());
                 prop_assert!(!log.contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t')));
             }

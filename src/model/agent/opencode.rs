@@ -1,41 +1,52 @@
 //! opencode.
 
-use std::process::{Command, Stdio};
-use std::time::Duration;
-
 use serde_json::Value;
 
-use super::{Choice, Dialect, Efforts, Event, option, string, sum};
-use crate::drivers::prompt::limit;
-use crate::error::{Error, Result};
+use super::dialect::{Dialect, Efforts, Event, Query, options, string, sum};
+use super::profile::{AgentProfile, Content, File, Integration, Recognition, Subagents, Variables};
 
-const LONGEST_THROTTLE: Duration = Duration::from_secs(60);
-
-pub const DIALECT: Dialect = Dialect {
-    efforts: Efforts::Any,
-    headless: &["run", "--format", "json", "--print-logs", "--log-level", "ERROR"],
-    finish: |command, effort, conversation| {
-        command.args(option("--variant", effort)).args(option("--session", conversation));
+pub const PROFILE: AgentProfile = AgentProfile {
+    name: "opencode",
+    process: Recognition::ByName(|name| name.contains("opencode")),
+    variables: Variables {
+        // Set by our plugin.
+        session: &["OPENCODE_SESSION_ID"],
+        marker: None,
+        project: None,
+        others: &["OPENCODE", "OPENCODE_PID"],
     },
-    read,
-    overhear,
+    shell_tool: "bash",
+    background_flag: None,
+    subagents: Subagents::Unmarked,
+    integration: Integration::Plugin,
+    files: &[File {
+        variable: "XDG_CONFIG_HOME",
+        folder: ".config",
+        path: "opencode/plugins/bgctl.ts",
+        content: Content::Adapter {
+            kind: "plugin",
+            script: include_str!("../../agents/adapters/opencode.ts"),
+        },
+    }],
+    advice: "It takes effect when the agent next starts.",
+    dialect: Dialect {
+        efforts: Efforts::PerModel(check_effort),
+        effort_variable: None,
+        headless: &["run", "--format", "json", "--print-logs", "--log-level", "ERROR"],
+        last_arguments: |effort, resumed| options(&[("--variant", effort), ("--session", resumed)]),
+        read,
+        overhear,
+    },
 };
 
 /// Each model has its own efforts, and opencode drops any other without a word.
-pub fn check_effort(opencode: impl Fn() -> Command, choice: &Choice) -> Result<()> {
-    let Some(effort) = &choice.effort else { return Ok(()) };
-    let ask = |args: &[&str]| {
-        let output = opencode().args(args).stdin(Stdio::null()).output();
-        output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
-    };
+fn check_effort(ask: Query, model: Option<&str>, effort: &str) -> Result<(), String> {
     let first_value = |text: &str| serde_json::Deserializer::from_str(text).into_iter::<Value>().next()?.ok();
     let default = || Some(first_value(&ask(&["debug", "config"]))?["model"].as_str()?.to_owned());
-    let model = choice.model.clone().or_else(default).ok_or_else(|| {
-        Error::failed(format!(
-            "runner '{}' takes an effort only for a known model; give --model too",
-            choice.name
-        ))
-    })?;
+    let model = model
+        .map(String::from)
+        .or_else(default)
+        .ok_or("takes an effort only for a known model; give --model too")?;
     let listing = format!("\n{}", ask(&["models", "--verbose"]));
     // The run itself says what is wrong with a model that is not listed.
     let Some(facts) = listing.split_once(&format!("\n{model}\n")).and_then(|(_, rest)| first_value(rest))
@@ -44,14 +55,11 @@ pub fn check_effort(opencode: impl Fn() -> Command, choice: &Choice) -> Result<(
     };
     let known: Vec<_> =
         facts["variants"].as_object().into_iter().flatten().map(|(name, _)| &name[..]).collect();
-    if known.contains(&&effort[..]) {
+    if known.contains(&effort) {
         return Ok(());
     }
     let known = if known.is_empty() { "no effort".into() } else { known.join(", ") };
-    Err(Error::failed(format!(
-        "runner '{}' cannot take effort '{effort}'; {model} takes {known}",
-        choice.name
-    )))
+    Err(format!("cannot take effort '{effort}'; {model} takes {known}"))
 }
 
 fn read(line: &Value) -> Vec<Event> {
@@ -100,11 +108,5 @@ fn overhear(line: &str) -> Option<Vec<Event>> {
         return Some(vec![]);
     }
     let error = field("error.error")?;
-    // It sleeps or retries for ever even where no reset will come.
-    let patience = limit::of(&error, true).map(|kind| match kind {
-        limit::Kind::Spent => Duration::ZERO,
-        limit::Kind::Throttled => LONGEST_THROTTLE,
-    });
-    let events = [Event::Conversation(field("session.id").unwrap_or_default()), Event::Failed(error)];
-    Some(events.into_iter().chain(patience.map(Event::Waiting)).collect())
+    Some(vec![Event::Conversation(field("session.id").unwrap_or_default()), Event::Stuck(error)])
 }
