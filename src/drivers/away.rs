@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Drive;
+use super::driver::Drive;
 use crate::error::{Context, Result};
 use crate::model::report::Report;
 use crate::model::task::{Outcome, Phase, Reason};

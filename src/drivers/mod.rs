@@ -6,156 +6,50 @@
 //! reboot; SIGUSR1, or [`Brief::stop`], tells it to cancel the work.
 
 mod away;
-pub mod prompt;
-pub mod slurm;
+mod driver;
+mod prompt;
+mod slurm;
 pub mod ssh;
 pub mod watch;
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use crate::backend::manager::Scope;
-use crate::client::Client;
 use crate::config::Settings;
-use crate::config::paths::Paths;
-use crate::error::{Context, Result};
-use crate::model::TaskId;
-use crate::model::bytes::Bytes;
-use crate::model::location::Backend;
-use crate::model::report::Report;
+use crate::error::{Error, Result};
 use crate::model::spec::{Job, Options, Submission};
 use crate::model::task::{Outcome, Phase, Reason};
-use crate::protocol::report;
-use crate::protocol::requests::Reported;
-use crate::sys::files;
+pub use driver::Brief;
+use driver::{Drive, Driver};
 
-const ROOM_FOR_ANSWER: usize = 32 << 10;
+/// Gives its driver for the tasks that it takes.
+type Offer = for<'a> fn(&'a Job, &Options) -> Option<&'a dyn Driver>;
 
-/// What a driver reads on its standard input.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Brief {
-    pub paths: Paths,
-    pub task: TaskId,
-    pub created_at: jiff::Timestamp,
-    pub attempt: u32,
-    pub job: Job,
-    pub options: Options,
-    /// The last settings that could be read.
-    pub settings: String,
-    /// A stop that was asked for before this run, with its grace.
-    pub stop: Option<Duration>,
-    /// The length of the log before this run.
-    pub log_start: u64,
-    /// What `--env` set for another host. The driver's own environment is without it.
-    #[serde(default)]
-    pub env: Vec<(Bytes, Bytes)>,
-    /// The manager that keepers run under, if any.
-    #[serde(default)]
-    pub scope: Option<Scope>,
-}
+/// The first to take a task drives it, so where it runs comes before what it is.
+const DRIVERS: &[Offer] = &[ssh::offer, slurm::offer, prompt::offer, watch::offer];
 
-/// What a driver works with.
-pub struct Drive {
-    pub brief: Brief,
-    pub settings: Settings,
-    /// As an earlier run of this attempt left it, less its outcome; otherwise blank.
-    pub report: Report,
+fn driver_of<'a>(job: &'a Job, options: &Options) -> Option<&'a dyn Driver> {
+    DRIVERS.iter().find_map(|offer| offer(job, options))
 }
 
 pub fn needs_driver(job: &Job, options: &Options) -> bool {
-    !options.location.is_here() || matches!(job, Job::Prompt(_) | Job::Watch(_))
+    driver_of(job, options).is_some()
 }
 
-/// Refuses, when the task is made, what its driver could not do. The daemon calls it, so it must not block.
+/// Refuses what the task's driver could not do.
 pub fn check(job: &Job, submission: &Submission, settings: &Settings) -> Result<()> {
-    match job {
-        _ if submission.options.location.host().is_some() => ssh::check(job, submission),
-        _ if submission.options.location.backend() == Backend::Slurm => slurm::check(job, submission),
-        Job::Prompt(prompt) => prompt::check(prompt, submission, settings),
-        Job::Program(_) | Job::Line(_) | Job::Watch(_) => Ok(()),
-    }
+    driver_of(job, &submission.options).map_or(Ok(()), |driver| driver.check(job, submission, settings))
 }
 
 pub fn main() -> Result<ExitCode> {
     let mut drive = Drive::from_stdin()?;
-    let outcome = drive.run().unwrap_or_else(|error| {
+    let job = drive.brief.job.clone();
+    let outcome = match driver_of(&job, &drive.brief.options) {
+        Some(driver) => driver.drive(&mut drive),
+        None => Err(Error::failed("a command needs no driver")),
+    };
+    let outcome = outcome.unwrap_or_else(|error| {
         eprintln!("bgctl: {error}");
         Some(Outcome::new(Phase::Failed, Reason::Spawn).because(error.message))
     });
-    let status = outcome.as_ref().map_or(0, Outcome::wait_status);
-    drive.report = Report { outcome, waiting_for: None, unreachable: None, ..drive.report };
-    let saved = drive.save().or_else(|error| drive.save_in_place().map_err(|_| error));
-    // Without a report the exit status still tells of an end, but not of a pause.
-    if drive.report.outcome.is_none() {
-        saved?;
-    }
-    Ok(status.into())
-}
-
-impl Drive {
-    fn from_stdin() -> Result<Self> {
-        let brief: Brief =
-            serde_json::from_reader(io::stdin().lock()).context("bgctld drive is started by the daemon")?;
-        let settings = Settings::parse(brief.settings.clone()).context("cannot read the settings")?;
-        let earlier = report::read(&brief.paths.state, brief.task)
-            .context("cannot read the last report")?
-            .filter(|report| report.attempt == brief.attempt);
-        let report =
-            Report { attempt: brief.attempt, outcome: None, resume_at: None, ..earlier.unwrap_or_default() };
-        let drive = Self { brief, settings, report };
-        // A full disk is no reason not to run, but an earlier run's outcome must not pass for this one's.
-        if drive.brief.options.location.is_here() && drive.save().is_err() {
-            let _ = std::fs::remove_file(drive.report_path());
-        }
-        Ok(drive)
-    }
-
-    /// `None` only together with [`Report::resume_at`].
-    fn run(&mut self) -> Result<Option<Outcome>> {
-        match self.brief.job.clone() {
-            _ if self.brief.options.location.host().is_some() => ssh::drive(self).map(Some),
-            _ if self.brief.options.location.backend() == Backend::Slurm => slurm::drive(self).map(Some),
-            Job::Prompt(prompt) => prompt::drive(&prompt, self),
-            Job::Watch(target) => watch::drive(&target, self).map(Some),
-            Job::Program(_) | Job::Line(_) => Err(crate::error::Error::failed("a command needs no driver")),
-        }
-    }
-
-    fn report_path(&self) -> PathBuf {
-        self.brief.paths.state.join(report::path(self.brief.task))
-    }
-
-    /// Puts the report on disk, whole and synced. Until the last, it sets room aside for that one.
-    pub fn save(&self) -> Result<()> {
-        let path = self.report_path();
-        let mut json = serde_json::to_vec(&self.report).context("cannot write the report")?;
-        if self.report.outcome.is_none() && matches!(self.brief.job, Job::Prompt(_)) {
-            json.resize(json.len().max(ROOM_FOR_ANSWER), b' ');
-        }
-        files::replace(&path, &json, 0o600).context(format_args!("cannot write {}", path.display()))
-    }
-
-    /// For a full disk. If it does not fit, what is left reads as no report.
-    fn save_in_place(&self) -> io::Result<()> {
-        let (mut file, json) =
-            (File::options().write(true).open(self.report_path())?, serde_json::to_vec(&self.report)?);
-        file.write_all(&json)?;
-        file.set_len(json.len() as u64)?;
-        file.sync_data()
-    }
-
-    /// Saves the report, and tells the daemon to look at it.
-    pub fn publish(&self) -> Result<()> {
-        self.save()?;
-        let mut client = Client::new(self.brief.paths.clone(), Default::default());
-        if client.connect_if_running().unwrap_or(false) {
-            let _ = client.call(Reported(self.brief.task));
-        }
-        Ok(())
-    }
+    Ok(drive.finish(outcome)?.into())
 }

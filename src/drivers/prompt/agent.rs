@@ -6,7 +6,7 @@ use super::child;
 use super::choice::Choice;
 use super::transcript::Transcript;
 use super::{End, Handle, log, with_context};
-use crate::drivers::Drive;
+use crate::drivers::driver::Drive;
 use crate::error::{Error, Result};
 use crate::model::agent::dialect::{Dialect, Efforts, options};
 use crate::model::spec::Prompt;

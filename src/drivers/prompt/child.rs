@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{ioctl_fionread, retry_on_intr};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
-use crate::drivers::Brief;
+use crate::drivers::driver::Brief;
 use crate::error::{Context, Result};
 use crate::model::agent::AGENTS;
 use crate::model::task::Outcome;

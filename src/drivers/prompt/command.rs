@@ -5,7 +5,7 @@ use jiff::ZonedDateTime;
 use super::child::{self, Stream, Tail};
 use super::choice::Choice;
 use super::{End, LARGEST_RESULT, limit, log, with_context};
-use crate::drivers::Drive;
+use crate::drivers::driver::Drive;
 use crate::error::Result;
 use crate::model::spec::Prompt;
 use crate::model::task::{Outcome, Phase};

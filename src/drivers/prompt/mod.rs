@@ -15,13 +15,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::choice::Choice;
-use super::Drive;
+use super::driver::{Drive, Driver};
 use crate::client::caller;
 use crate::config::Settings;
 use crate::config::runners::Kind;
 use crate::error::{Error, Result};
 use crate::model::report::Answer;
-use crate::model::spec::{Prompt, Submission};
+use crate::model::spec::{Job, Options, Prompt, Submission};
 use crate::model::task::{Outcome, Phase};
 use crate::model::{amounts, text};
 use crate::programs;
@@ -50,56 +50,63 @@ struct Handle {
     limits_in_a_row: u32,
 }
 
-pub fn check(prompt: &Prompt, submission: &Submission, settings: &Settings) -> Result<()> {
-    if prompt.text.trim().is_empty() {
-        return Err(Error::usage("the prompt is empty"));
-    }
-    let (environment, cwd) = (&submission.environment, submission.options.cwd.as_path());
-    let choice = Choice::new(prompt, settings, environment, cwd)?;
-    // An earlier task may be about to install it, and only the driver knows where other paths start.
-    let program = choice.program().filter(|program| {
-        submission.options.after.is_empty() && (!program.contains('/') || Path::new(program).is_absolute())
-    });
-    match program.filter(|program| programs::find(program.as_ref(), environment, cwd).is_none()) {
-        Some(program) => Err(Error::failed(format!(
-            "there is no program '{program}' for runner '{}'; install it, or check PATH",
-            choice.name
-        ))),
-        None => Ok(()),
-    }
+pub fn offer<'a>(job: &'a Job, _: &Options) -> Option<&'a dyn Driver> {
+    if let Job::Prompt(prompt) = job { Some(prompt) } else { None }
 }
 
-pub fn drive(prompt: &Prompt, drive: &mut Drive) -> Result<Option<Outcome>> {
-    let earlier = drive.report.handle.take().and_then(|handle| serde_json::from_value(handle).ok());
-    let mut handle: Handle = earlier.unwrap_or_default();
-    let prompt = Prompt {
-        runner: handle.runner.take().or_else(|| prompt.runner.clone()),
-        model: handle.model.take().or_else(|| prompt.model.clone()),
-        effort: handle.effort.take().or_else(|| prompt.effort.clone()),
-        context: prompt.context.clone().filter(|context| !context.trim().is_empty()),
-        text: prompt.text.clone(),
-    };
-    let cwd = drive.brief.options.cwd.as_path();
-    let choice = Choice::new(&prompt, &drive.settings, &caller::environment(), cwd)?;
-    (handle.runner, handle.model, handle.effort) =
-        (Some(choice.name.clone()), choice.model.clone(), choice.effort.clone());
-    drive.report.answer = Answer {
-        runner_used: handle.runner.clone(),
-        model_used: handle.model.clone(),
-        effort_used: handle.effort.clone(),
-        ..std::mem::take(&mut drive.report.answer)
-    };
-    // A full disk is no reason not to ask.
-    let _ = drive.publish();
-
-    let end = match &choice.kind {
-        Kind::Agent { agent, program, args } => {
-            agent::ask(&agent.dialect, program, args, &choice, &prompt, &mut handle, drive)
+impl Driver for Prompt {
+    fn check(&self, _: &Job, submission: &Submission, settings: &Settings) -> Result<()> {
+        if self.text.trim().is_empty() {
+            return Err(Error::usage("the prompt is empty"));
         }
-        Kind::Command(words) => command::ask(words, &choice, &prompt, drive),
-        Kind::Server { url, token } => server::ask(url, token.as_ref(), &choice, &prompt, drive),
-    }?;
-    Ok(conclude(end, handle, drive))
+        let (environment, cwd) = (&submission.environment, submission.options.cwd.as_path());
+        let choice = Choice::new(self, settings, environment, cwd)?;
+        // An earlier task may be about to install it, and only the driver knows where other paths start.
+        let program = choice.program().filter(|program| {
+            submission.options.after.is_empty()
+                && (!program.contains('/') || Path::new(program).is_absolute())
+        });
+        match program.filter(|program| programs::find(program.as_ref(), environment, cwd).is_none()) {
+            Some(program) => Err(Error::failed(format!(
+                "there is no program '{program}' for runner '{}'; install it, or check PATH",
+                choice.name
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn drive(&self, drive: &mut Drive) -> Result<Option<Outcome>> {
+        let earlier = drive.report.handle.take().and_then(|handle| serde_json::from_value(handle).ok());
+        let mut handle: Handle = earlier.unwrap_or_default();
+        let prompt = Prompt {
+            runner: handle.runner.take().or_else(|| self.runner.clone()),
+            model: handle.model.take().or_else(|| self.model.clone()),
+            effort: handle.effort.take().or_else(|| self.effort.clone()),
+            context: self.context.clone().filter(|context| !context.trim().is_empty()),
+            text: self.text.clone(),
+        };
+        let cwd = drive.brief.options.cwd.as_path();
+        let choice = Choice::new(&prompt, &drive.settings, &caller::environment(), cwd)?;
+        (handle.runner, handle.model, handle.effort) =
+            (Some(choice.name.clone()), choice.model.clone(), choice.effort.clone());
+        drive.report.answer = Answer {
+            runner_used: handle.runner.clone(),
+            model_used: handle.model.clone(),
+            effort_used: handle.effort.clone(),
+            ..std::mem::take(&mut drive.report.answer)
+        };
+        // A full disk is no reason not to ask.
+        let _ = drive.publish();
+
+        let end = match &choice.kind {
+            Kind::Agent { agent, program, args } => {
+                agent::ask(&agent.dialect, program, args, &choice, &prompt, &mut handle, drive)
+            }
+            Kind::Command(words) => command::ask(words, &choice, &prompt, drive),
+            Kind::Server { url, token } => server::ask(url, token.as_ref(), &choice, &prompt, drive),
+        }?;
+        Ok(conclude(end, handle, drive))
+    }
 }
 
 fn conclude(end: End, mut handle: Handle, drive: &mut Drive) -> Option<Outcome> {

@@ -14,7 +14,7 @@ use crate::client::caller;
 use crate::config::paths::Paths;
 use crate::config::runners::Token;
 use crate::config::secrets::check_token;
-use crate::drivers::Drive;
+use crate::drivers::driver::Drive;
 use crate::error::{Error, Result};
 use crate::http;
 use crate::model::report::Answer;

@@ -13,12 +13,14 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::Drive;
 use super::away::{Away, stopped};
+use super::driver::{Drive, Driver};
 use crate::client::caller;
+use crate::config::Settings;
 use crate::error::{Context, Error, Result};
 use crate::model::bytes::Bytes;
-use crate::model::spec::{Job, Submission};
+use crate::model::location::Location;
+use crate::model::spec::{Job, Options, Submission};
 use crate::model::task::{Outcome, Phase, Reason};
 use crate::programs;
 use crate::protocol::log::{self, Layout, LogReader};
@@ -38,48 +40,61 @@ const SHORTEST_GAP: Duration = Duration::from_secs(5);
 /// Slurm takes a moment to act on a submission, a cancellation or an exit.
 const SETTLING: Duration = Duration::from_millis(500);
 
-pub fn check(job: &Job, Submission { options, environment, .. }: &Submission) -> Result<()> {
-    if matches!(job, Job::Prompt(_) | Job::Watch(_)) {
-        return Err(Error::usage("Slurm runs only commands; leave out --backend slurm"));
-    }
-    if options.limits.max_procs.is_some() {
-        return Err(Error::failed("cannot enforce --max-procs: Slurm has no such limit"));
-    }
-    sbatch::check_arguments(options.location.slurm_args())?;
-    let is_missing =
-        |tool: &&&str| programs::find(tool.as_ref(), environment, options.cwd.as_path()).is_none();
-    match tools::ALL.iter().find(is_missing) {
-        None => Ok(()),
-        Some(tool) => Err(Error::failed(format!(
-            "Slurm's {tool} is not on PATH; load or install it, or add --on with a login node"
-        ))),
-    }
+struct Slurm;
+
+pub fn offer<'a>(_: &'a Job, options: &Options) -> Option<&'a dyn Driver> {
+    matches!(options.location, Location::Slurm(_)).then_some(&Slurm)
 }
 
-pub fn drive(drive: &mut Drive) -> Result<Outcome> {
-    let queue = Queue::of_cluster(&drive.brief.paths.state);
-    let away = Away::<Handle>::resume(drive)?;
-    let is_new = away.handle.is_none();
-    if is_new && away.owes_stop {
-        return Ok(stopped());
+impl Driver for Slurm {
+    fn check(
+        &self,
+        job: &Job,
+        Submission { options, environment, .. }: &Submission,
+        _: &Settings,
+    ) -> Result<()> {
+        if matches!(job, Job::Prompt(_) | Job::Watch(_)) {
+            return Err(Error::usage("Slurm runs only commands; leave out --backend slurm"));
+        }
+        if options.limits.max_procs.is_some() {
+            return Err(Error::failed("cannot enforce --max-procs: Slurm has no such limit"));
+        }
+        sbatch::check_arguments(options.location.slurm_args())?;
+        let is_missing =
+            |tool: &&&str| programs::find(tool.as_ref(), environment, options.cwd.as_path()).is_none();
+        match tools::ALL.iter().find(is_missing) {
+            None => Ok(()),
+            Some(tool) => Err(Error::failed(format!(
+                "Slurm's {tool} is not on PATH; load or install it, or add --on with a login node"
+            ))),
+        }
     }
-    let handle = away.handle.clone().map_or_else(|| Handle::new(away.drive), Ok)?;
-    let mut follower = Follower {
-        folder: Folder(handle.folder.as_path().into()),
-        away,
-        handle,
-        queue,
-        stirred: Instant::now(),
-        heard: SystemTime::now(),
-        running_since: None,
-        is_cancelled: false,
-        has_unread: false,
-    };
-    let outcome = follower.run(is_new);
-    if follower.away.drive.report.outcome.is_some() || (outcome.is_err() && follower.folder.withdraw()) {
-        follower.folder.remove();
+
+    fn drive(&self, drive: &mut Drive) -> Result<Option<Outcome>> {
+        let queue = Queue::of_cluster(&drive.brief.paths.state);
+        let away = Away::<Handle>::resume(drive)?;
+        let is_new = away.handle.is_none();
+        if is_new && away.owes_stop {
+            return Ok(Some(stopped()));
+        }
+        let handle = away.handle.clone().map_or_else(|| Handle::new(away.drive), Ok)?;
+        let mut follower = Follower {
+            folder: Folder(handle.folder.as_path().into()),
+            away,
+            handle,
+            queue,
+            stirred: Instant::now(),
+            heard: SystemTime::now(),
+            running_since: None,
+            is_cancelled: false,
+            has_unread: false,
+        };
+        let outcome = follower.run(is_new);
+        if follower.away.drive.report.outcome.is_some() || (outcome.is_err() && follower.folder.withdraw()) {
+            follower.folder.remove();
+        }
+        outcome.map(Some)
     }
-    outcome
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -17,8 +17,8 @@ use crate::backend::Failure;
 use crate::backend::manager::{Manager, Scope, service};
 use crate::client::caller::environment;
 use crate::config::paths::{self, Paths};
-use crate::drivers::Brief;
 use crate::drivers::away::{Away, Woken};
+use crate::drivers::driver::Brief;
 use crate::error::{Context, Result};
 use crate::protocol::to_line;
 

@@ -19,12 +19,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Drive;
 use super::away::{Away, SLOW, stopped};
+use super::driver::{Drive, Driver};
 use crate::client::{Client, fresh_key};
+use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::model::TaskId;
-use crate::model::spec::{DEFAULT_GRACE, Job, Submission, Target};
+use crate::model::location::Location;
+use crate::model::spec::{DEFAULT_GRACE, Job, Options, Submission, Target};
 use crate::model::task::{Outcome, Phase, Reason};
 use crate::programs;
 use crate::protocol::requests::Grace;
@@ -34,40 +36,53 @@ use protocol::{Call, Reply, Sent};
 
 const RETRY: Duration = Duration::from_secs(1);
 
-pub fn check(job: &Job, Submission { options, environment, .. }: &Submission) -> Result<()> {
-    let host = options.location.host().unwrap_or_default();
-    let is_name = |c: char| c.is_alphanumeric() || "@._-+:/[]%".contains(c);
-    if host.is_empty() || host.starts_with('-') || !host.chars().all(is_name) {
-        return Err(Error::usage(
-            "--on takes a host as ssh does, such as big or user@big; put ports and options in ~/.ssh/config",
-        ));
-    }
-    if matches!(job, Job::Watch(Target::File { .. } | Target::Process { .. })) {
-        return Err(Error::usage("a file or a process is watched on its own machine; leave out --on"));
-    }
-    let mut here = environment.clone();
-    here.take(&options.env_names);
-    match programs::find("ssh".as_ref(), &here, Path::new("/")) {
-        Some(_) => Ok(()),
-        None => Err(Error::failed("--on needs ssh, which is not on PATH; install OpenSSH's client")),
-    }
+struct Ssh;
+
+pub fn offer<'a>(_: &'a Job, options: &Options) -> Option<&'a dyn Driver> {
+    matches!(options.location, Location::Ssh(..)).then_some(&Ssh)
 }
 
-pub fn drive(drive: &mut Drive) -> Result<Outcome> {
-    let caller = Caller::new(&drive.brief)?;
-    let mut follower = Follower { away: Away::resume(drive)?, caller, is_in_touch: false };
-    loop {
-        let cause = match follower.step() {
-            Ok(Some(outcome)) => return Ok(outcome),
-            Ok(None) | Err(Setback::Stop) => continue,
-            Err(Setback::Refused(cause)) if follower.away.handle.is_none() => {
-                return Err(Error::failed(cause));
-            }
-            Err(Setback::Refused(cause) | Setback::Unreachable(cause)) => cause,
-        };
-        follower.is_in_touch = false;
-        follower.away.set_unreachable(Some(cause));
-        follower.away.rest(RETRY)?;
+impl Driver for Ssh {
+    fn check(
+        &self,
+        job: &Job,
+        Submission { options, environment, .. }: &Submission,
+        _: &Settings,
+    ) -> Result<()> {
+        let host = options.location.host().unwrap_or_default();
+        let is_name = |c: char| c.is_alphanumeric() || "@._-+:/[]%".contains(c);
+        if host.is_empty() || host.starts_with('-') || !host.chars().all(is_name) {
+            return Err(Error::usage(
+                "--on takes a host as ssh does, such as big or user@big; put ports and options in ~/.ssh/config",
+            ));
+        }
+        if matches!(job, Job::Watch(Target::File { .. } | Target::Process { .. })) {
+            return Err(Error::usage("a file or a process is watched on its own machine; leave out --on"));
+        }
+        let mut here = environment.clone();
+        here.take(&options.env_names);
+        match programs::find("ssh".as_ref(), &here, Path::new("/")) {
+            Some(_) => Ok(()),
+            None => Err(Error::failed("--on needs ssh, which is not on PATH; install OpenSSH's client")),
+        }
+    }
+
+    fn drive(&self, drive: &mut Drive) -> Result<Option<Outcome>> {
+        let caller = Caller::new(&drive.brief)?;
+        let mut follower = Follower { away: Away::resume(drive)?, caller, is_in_touch: false };
+        loop {
+            let cause = match follower.step() {
+                Ok(Some(outcome)) => return Ok(Some(outcome)),
+                Ok(None) | Err(Setback::Stop) => continue,
+                Err(Setback::Refused(cause)) if follower.away.handle.is_none() => {
+                    return Err(Error::failed(cause));
+                }
+                Err(Setback::Refused(cause) | Setback::Unreachable(cause)) => cause,
+            };
+            follower.is_in_touch = false;
+            follower.away.set_unreachable(Some(cause));
+            follower.away.rest(RETRY)?;
+        }
     }
 }
 

@@ -9,22 +9,29 @@ mod unit_state;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 
-use super::Drive;
+use super::driver::{Drive, Driver};
 use crate::error::{Context, Result};
-use crate::model::spec::Target;
+use crate::model::spec::{Job, Options, Target};
 use crate::model::task::{Outcome, Phase, Reason};
 use crate::sys::process::{Identity, boot_id};
 
-pub fn drive(target: &Target, drive: &mut Drive) -> Result<Outcome> {
-    match target {
-        Target::Unit { name, system } => {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            runtime.block_on(unit::follow(name, *system, drive.brief.created_at))
-        }
-        Target::File { path, inode, length } => match file::follow(path.as_path(), *inode, *length)? {},
-        Target::Process { pid, start_ticks, boot } => {
-            await_process(Identity { pid: *pid, start_ticks: *start_ticks }, boot)
-        }
+pub fn offer<'a>(job: &'a Job, _: &Options) -> Option<&'a dyn Driver> {
+    if let Job::Watch(target) = job { Some(target) } else { None }
+}
+
+impl Driver for Target {
+    fn drive(&self, drive: &mut Drive) -> Result<Option<Outcome>> {
+        let outcome = match self {
+            Target::Unit { name, system } => {
+                let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+                runtime.block_on(unit::follow(name, *system, drive.brief.created_at))
+            }
+            Target::File { path, inode, length } => match file::follow(path.as_path(), *inode, *length)? {},
+            Target::Process { pid, start_ticks, boot } => {
+                await_process(Identity { pid: *pid, start_ticks: *start_ticks }, boot)
+            }
+        };
+        outcome.map(Some)
     }
 }
 
