@@ -6,4 +6,5 @@ pub mod mcp;
 pub mod monitor;
 mod news;
 pub mod plugin;
+mod render;
 mod tools;

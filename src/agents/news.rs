@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::tools;
+use super::render;
 use crate::client::{Client, inbox};
 use crate::error::Result;
 use crate::model::Inbox;
@@ -52,7 +52,7 @@ impl News {
 
     pub fn add_briefing(&mut self, joined: &Joined) {
         if !joined.briefing.is_empty() {
-            let rows = tools::rows(&joined.briefing, joined.more_unfinished);
+            let rows = render::rows(&joined.briefing, joined.more_unfinished);
             self.add(&format!("[bgctl] These background tasks are yours, and have not ended:\n{rows}"));
         }
     }

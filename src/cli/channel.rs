@@ -7,6 +7,7 @@ use super::table::{Cell, Table};
 use crate::client::{Client, caller};
 use crate::error::{Error, Result};
 use crate::model::amounts::relative;
+use crate::model::listing::style_of;
 use crate::model::name_of;
 use crate::model::notice::{ChannelHealth, ChannelView, Trial};
 use crate::model::task::Phase;
@@ -61,7 +62,7 @@ fn list(channels: &[ChannelView], json: bool) -> Result<()> {
             Cell::new(&channel.name),
             Cell::new(&channel.kind),
             Cell::new(channel.recipients.join(", ")),
-            Cell::styled(name_of(&channel.health), output::style_of(like)),
+            Cell::styled(name_of(&channel.health), style_of(like)),
             Cell::optional(Some(channel.pending).filter(|&count| count > 0)),
             Cell::optional(channel.delivered_at.map(|time| relative(time, Timestamp::now()))),
             Cell::optional(channel.error.as_ref()),
@@ -78,7 +79,7 @@ fn report(trials: &[Trial], json: bool) -> Result<()> {
         table.add([
             Cell::new(&trial.channel),
             Cell::optional(trial.recipient.as_ref()),
-            Cell::styled(result, output::style_of(like)),
+            Cell::styled(result, style_of(like)),
             Cell::new(&trial.answer),
         ]);
     }

@@ -4,6 +4,7 @@ use super::table::{Cell, Table};
 use super::{agent, output};
 use crate::client::Client;
 use crate::error::Result;
+use crate::model::listing::style_of;
 use crate::model::name_of;
 use crate::model::task::Phase;
 use crate::model::view::{Check, Health};
@@ -21,7 +22,7 @@ pub fn run(json: bool) -> Result<u8> {
     }
     let mut table = Table::default();
     for check in checks {
-        let style = output::style_of(match check.verdict {
+        let style = style_of(match check.verdict {
             Health::Ok => Phase::Completed,
             Health::Note => Phase::Paused,
             Health::Broken => Phase::Failed,

@@ -8,7 +8,7 @@ use super::output;
 use super::table::{Cell, Table};
 use crate::client::Client;
 use crate::error::Result;
-use crate::model::listing::{HEADINGS, Row};
+use crate::model::listing::{HEADINGS, Row, style_of};
 use crate::model::task::Phase;
 use crate::model::view::Overview;
 use crate::model::{Inbox, TaskId};
@@ -90,6 +90,6 @@ fn print_overview(Overview { tasks, more_unfinished, more_finished }: Overview<R
 
 fn cells(Row(phase, texts): Row) -> [Cell; HEADINGS.len()] {
     let mut cells = texts.each_ref().map(Cell::new);
-    cells[1] = Cell::styled(&texts[1], output::style_of(phase));
+    cells[1] = Cell::styled(&texts[1], style_of(phase));
     cells
 }

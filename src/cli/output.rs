@@ -2,11 +2,10 @@
 
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 
-use anstyle::{AnsiColor, Style};
+use anstyle::Style;
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::model::task::Phase;
 use crate::model::text;
 
 pub const DIM: Style = Style::new().dimmed();
@@ -50,14 +49,4 @@ pub fn has_colour() -> bool {
 pub fn terminal_width() -> Option<usize> {
     let size = rustix::termios::tcgetwinsize(io::stdout()).ok()?;
     Some(if size.ws_col == 0 { 80 } else { size.ws_col.into() })
-}
-
-pub fn style_of(phase: Phase) -> Style {
-    match phase {
-        Phase::Running => AnsiColor::Cyan.on_default(),
-        Phase::Completed => AnsiColor::Green.on_default(),
-        Phase::Failed | Phase::TimedOut | Phase::Interrupted => AnsiColor::Red.on_default(),
-        Phase::Paused | Phase::Stopped => AnsiColor::Yellow.on_default(),
-        Phase::Queued | Phase::Skipped => DIM,
-    }
 }

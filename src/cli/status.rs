@@ -8,6 +8,7 @@ use super::table::{Cell, Table};
 use crate::client::Client;
 use crate::error::Result;
 use crate::model::amounts::{relative, short_duration, short_size};
+use crate::model::listing::style_of;
 use crate::model::view::{PromptView, TaskView};
 use crate::model::{TaskRef, name_of, text};
 use crate::protocol::requests::Status;
@@ -27,10 +28,7 @@ pub fn run(args: Args, json: bool) -> Result<()> {
     }
     let mut table = Table::default();
     table.add([Cell::styled("Task", output::DIM), Cell::styled(task.id, output::BOLD)]);
-    table.add([
-        Cell::styled("State", output::DIM),
-        Cell::styled(task.state_summary(), output::style_of(task.state)),
-    ]);
+    table.add([Cell::styled("State", output::DIM), Cell::styled(task.state_summary(), style_of(task.state))]);
     for (label, value) in facts(&task).into_iter().chain(task.prompt.iter().flat_map(prompt_facts)) {
         if let Some(value) = value.filter(|value| !value.is_empty()) {
             table.add([Cell::styled(label, output::DIM), Cell::new(value)]);

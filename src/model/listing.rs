@@ -1,5 +1,6 @@
 //! A task as a row of `list`. A row is small however long the task's command or prompt is.
 
+use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -49,5 +50,16 @@ impl Overview {
         };
         let tasks = tasks.iter().filter(fits).map(|task| Row::new(task, now)).collect();
         Overview { tasks, more_unfinished, more_finished }
+    }
+}
+
+/// How a state is shown, wherever it is.
+pub fn style_of(phase: Phase) -> Style {
+    match phase {
+        Phase::Running => AnsiColor::Cyan.on_default(),
+        Phase::Completed => AnsiColor::Green.on_default(),
+        Phase::Failed | Phase::TimedOut | Phase::Interrupted => AnsiColor::Red.on_default(),
+        Phase::Paused | Phase::Stopped => AnsiColor::Yellow.on_default(),
+        Phase::Queued | Phase::Skipped => Style::new().dimmed(),
     }
 }

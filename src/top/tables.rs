@@ -8,12 +8,11 @@ use ratatui::style::{Color, Style};
 use ratatui::text::Span;
 
 use super::app::{App, Tab};
-use crate::cli::output;
 use crate::model::amounts::{short_duration, short_size};
 use crate::model::spec::DEFAULT_GROUP;
 use crate::model::task::Phase;
-use crate::model::text;
 use crate::model::view::TaskView;
+use crate::model::{listing, text};
 
 const LONGEST_CELL: usize = 300;
 
@@ -94,7 +93,7 @@ pub fn clock(time: Timestamp) -> String {
 }
 
 pub fn style_of(phase: Phase) -> Style {
-    match output::style_of(phase).get_fg_color() {
+    match listing::style_of(phase).get_fg_color() {
         Some(anstyle::Color::Ansi(colour)) => Style::new().fg(Color::Indexed(colour as u8)),
         _ => Style::new().dim(),
     }

@@ -1,7 +1,6 @@
 //! `bg_task` and `bg_status`, the same for MCP and for the plugins.
 
 mod arguments;
-mod render;
 mod schema;
 
 use std::path::Path;
@@ -10,6 +9,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Map, Value};
 
 use super::news::{self, MOST_WAKES, News};
+use super::render;
 use crate::client::Client;
 use crate::error::{Error, Kind, Result};
 use crate::model::bytes::Bytes;
@@ -25,7 +25,6 @@ use crate::protocol::requests::{
     Clear, Ends, Find, Newest, Selection, SendInput, Show, Status, Stop, TakeWakes, Wait,
 };
 use arguments::{Action, Arguments};
-pub use render::rows;
 pub use schema::{ASIDE, TOOLS};
 
 /// MCP clients commonly give up on a call after a minute.
@@ -150,7 +149,7 @@ impl Work<'_> {
         let finished = self.client.call(Newest { tasks: ended, most: FINISHED_COUNTED })?;
         let listed = unfinished.iter().take(UNFINISHED_LISTED).chain(finished.iter().take(FINISHED_LISTED));
         let tasks = self.client.call(Show(listed.copied().collect()))?;
-        let rows = rows(&tasks, (unfinished.len() + finished.len()).saturating_sub(tasks.len()));
+        let rows = render::rows(&tasks, (unfinished.len() + finished.len()).saturating_sub(tasks.len()));
         let rows = rows + if finished.len() == FINISHED_COUNTED { ", at least" } else { "" };
         self.news.add(if rows.is_empty() { "This conversation has no tasks." } else { &rows });
         Ok(())

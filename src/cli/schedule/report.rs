@@ -9,6 +9,7 @@ use crate::cli::table::{Cell, Table};
 use crate::client::Client;
 use crate::error::Result;
 use crate::model::amounts::relative;
+use crate::model::listing::style_of;
 use crate::model::schedule::ScheduleView;
 use crate::model::schedule::timing::Timing;
 use crate::model::spec::Kind;
@@ -99,5 +100,5 @@ fn result(schedule: &ScheduleView) -> Cell {
     };
     result.extend((schedule.failures > 1).then(|| format!(", {} failures in a row", schedule.failures)));
     result.extend((schedule.skips > 0).then(|| format!(", {} skipped", schedule.skips)));
-    Cell::styled(result, output::style_of(state))
+    Cell::styled(result, style_of(state))
 }
