@@ -1,10 +1,12 @@
 //! `bgctl channel`.
 
+use clap::ValueEnum;
 use jiff::Timestamp;
 
 use super::output;
 use super::table::{Cell, Table};
 use crate::client::{Client, caller};
+use crate::config::channels::Kind;
 use crate::error::{Error, Result};
 use crate::model::amounts::relative;
 use crate::model::listing::style_of;
@@ -14,15 +16,7 @@ use crate::model::task::Phase;
 use crate::protocol::requests::{ListChannels, TestChannel};
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  bgctl channel list
-  bgctl channel test telegram:all
-
-A channel is a table in ~/.config/bgctl/config.toml:
-  [channels.\"telegram:all\"]
-  type = \"telegram\"     # also: webhook, ntfy, slack, discord, desktop, command
-  token_file = \"~/.config/bgctl/telegram-token\"
-  chats = [1001, 1002]")]
+#[command(after_help = after_help())]
 pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
@@ -34,6 +28,22 @@ enum Action {
     List,
     /// Send a real message, and show what each recipient answered
     Test { name: String },
+}
+
+fn after_help() -> String {
+    let others = Kind::value_variants().iter().filter(|&&kind| kind != Kind::Telegram);
+    let others = others.map(name_of).collect::<Vec<_>>().join(", ");
+    format!(
+        "Examples:
+  bgctl channel list
+  bgctl channel test telegram:all
+
+A channel is a table in ~/.config/bgctl/config.toml:
+  [channels.\"telegram:all\"]
+  type = \"telegram\"     # also: {others}
+  token_file = \"~/.config/bgctl/telegram-token\"
+  chats = [1001, 1002]"
+    )
 }
 
 pub fn run(args: Args, json: bool) -> Result<()> {
