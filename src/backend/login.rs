@@ -2,13 +2,18 @@
 
 use std::path::Path;
 
-use zbus::OwnedVariant;
+use super::manager::{SYSTEM_BUS, connect, uncached};
 
-use super::manager::{SYSTEM_BUS, connect};
-
-const LOGIND: Option<&str> = Some("org.freedesktop.login1");
-const PATH: &str = "/org/freedesktop/login1";
-const MANAGER: &str = "org.freedesktop.login1.Manager";
+#[zbus::proxy(
+    interface = "org.freedesktop.login1.Manager",
+    default_service = "org.freedesktop.login1",
+    default_path = "/org/freedesktop/login1"
+)]
+trait Logind {
+    fn set_user_linger(&self, uid: u32, lingers: bool, interactive: bool) -> zbus::Result<()>;
+    #[zbus(property)]
+    fn kill_user_processes(&self) -> zbus::Result<bool>;
+}
 
 pub fn user_name() -> String {
     let uid = nix::unistd::geteuid();
@@ -22,17 +27,14 @@ pub fn lingers(user: &str) -> bool {
 
 /// It is refused where there is no polkit.
 pub async fn enable_lingering() -> zbus::Result<()> {
-    let arguments = (nix::unistd::geteuid().as_raw(), true, false);
-    connect(SYSTEM_BUS.as_ref())
-        .await?
-        .call_method(LOGIND, PATH, Some(MANAGER), "SetUserLinger", &arguments)
-        .await
-        .map(drop)
+    logind().await?.set_user_linger(nix::unistd::geteuid().as_raw(), true, false).await
 }
 
 /// Even what was started with `nohup` is killed at logout.
 pub async fn kills_at_logout() -> zbus::Result<bool> {
-    let (bus, properties) = (connect(SYSTEM_BUS.as_ref()).await?, Some("org.freedesktop.DBus.Properties"));
-    let reply = bus.call_method(LOGIND, PATH, properties, "Get", &(MANAGER, "KillUserProcesses")).await?;
-    reply.body().deserialize::<OwnedVariant>()?.try_into()
+    logind().await?.kill_user_processes().await
+}
+
+async fn logind() -> zbus::Result<LogindProxy<'static>> {
+    uncached(&connect(SYSTEM_BUS.as_ref()).await?).build().await
 }

@@ -7,18 +7,52 @@ use std::time::Duration;
 use std::{env, fmt, fs};
 
 use serde::{Deserialize, Serialize};
-use zbus::{Connection, Message, OwnedVariant, Variant};
+use zbus::proxy::{Builder, CacheProperties, Defaults};
+use zbus::{Connection, OwnedObjectPath, Proxy, Variant};
 
 use super::Failure;
 use crate::sys::crash;
 
 pub const SYSTEMD: &str = "org.freedesktop.systemd1";
-const MANAGER_PATH: &str = "/org/freedesktop/systemd1";
-const MANAGER: &str = "org.freedesktop.systemd1.Manager";
 const CALL_TIMEOUT: Duration = Duration::from_secs(25);
 pub const SYSTEM_BUS: &str = "/run/dbus/system_bus_socket";
 
 pub type Properties<'a> = Vec<(&'static str, Variant<'a>)>;
+
+/// The first is its name.
+type ListedUnit =
+    (String, String, String, String, String, String, OwnedObjectPath, u32, String, OwnedObjectPath);
+
+#[zbus::proxy(
+    interface = "org.freedesktop.systemd1.Manager",
+    default_service = "org.freedesktop.systemd1",
+    default_path = "/org/freedesktop/systemd1"
+)]
+pub trait Systemd {
+    fn start_transient_unit(
+        &self,
+        name: &str,
+        mode: &str,
+        properties: Properties<'_>,
+        auxiliary: &[(&str, Properties<'_>)],
+    ) -> zbus::Result<OwnedObjectPath>;
+    fn start_unit(&self, name: &str, mode: &str) -> zbus::Result<OwnedObjectPath>;
+    fn stop_unit(&self, name: &str, mode: &str) -> zbus::Result<OwnedObjectPath>;
+    fn get_unit(&self, name: &str) -> zbus::Result<OwnedObjectPath>;
+    fn load_unit(&self, name: &str) -> zbus::Result<OwnedObjectPath>;
+    fn ref_unit(&self, name: &str) -> zbus::Result<()>;
+    fn clean_unit(&self, name: &str, kinds: &[&str]) -> zbus::Result<()>;
+    fn get_unit_processes(&self, name: &str) -> zbus::Result<Vec<(String, u32, String)>>;
+    fn list_units_by_patterns(&self, states: &[&str], patterns: &[&str]) -> zbus::Result<Vec<ListedUnit>>;
+    fn reload(&self) -> zbus::Result<()>;
+    fn subscribe(&self) -> zbus::Result<()>;
+    #[zbus(property)]
+    fn system_state(&self) -> zbus::Result<String>;
+    #[zbus(property)]
+    fn control_group(&self) -> zbus::Result<String>;
+    #[zbus(property)]
+    fn unit_path(&self) -> zbus::Result<Vec<String>>;
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Scope {
@@ -77,44 +111,27 @@ impl Manager {
         Ok(cached.insert(connect(bus).await?).clone())
     }
 
-    /// Calls a method of the manager object.
-    pub async fn call(
-        &self,
-        method: &str,
-        body: &(impl Serialize + zbus::wire::DynamicType),
-    ) -> zbus::Result<Message> {
-        self.connection().await?.call_method(Some(SYSTEMD), MANAGER_PATH, Some(MANAGER), method, body).await
-    }
-
-    pub async fn property(&self, path: &str, interface: &str, name: &str) -> zbus::Result<OwnedVariant> {
-        let (connection, body) = (self.connection().await?, (interface, name));
-        connection
-            .call_method(Some(SYSTEMD), path, Some("org.freedesktop.DBus.Properties"), "Get", &body)
-            .await?
-            .body()
-            .deserialize()
+    pub async fn proxy(&self) -> zbus::Result<SystemdProxy<'static>> {
+        uncached(&self.connection().await?).build().await
     }
 
     pub async fn start_transient(&self, unit: &str, properties: Properties<'_>) -> zbus::Result<()> {
-        let auxiliary: Vec<(&str, Properties)> = Vec::new();
         crash::point("daemon-before-start-unit");
-        self.call("StartTransientUnit", &(unit, "fail", properties, auxiliary)).await?;
+        self.proxy().await?.start_transient_unit(unit, "fail", properties, &[]).await?;
         crash::point("daemon-after-start-unit");
         Ok(())
     }
 
     /// This manager, or the system's, which may have taken this one's bus away already.
     pub async fn is_stopping(&self) -> bool {
-        let says_so = async |manager: &Self| {
-            let state = manager.property(MANAGER_PATH, MANAGER, "SystemState").await;
-            state.and_then(String::try_from).is_ok_and(|state| state == "stopping")
-        };
-        says_so(self).await || says_so(&Self::new(Scope::System)).await
+        let state = async |manager: &Self| manager.proxy().await?.system_state().await;
+        let is_stopping = |state: String| state == "stopping";
+        state(self).await.is_ok_and(is_stopping)
+            || state(&Self::new(Scope::System)).await.is_ok_and(is_stopping)
     }
 
     pub async fn learn_cgroup(&self) -> zbus::Result<()> {
-        *self.cgroup.borrow_mut() =
-            Some(self.property(MANAGER_PATH, MANAGER, "ControlGroup").await?.try_into()?);
+        *self.cgroup.borrow_mut() = Some(self.proxy().await?.control_group().await?);
         Ok(())
     }
 
@@ -132,6 +149,11 @@ pub async fn connect(bus: &Path) -> zbus::Result<Connection> {
     let socket = std::os::unix::net::UnixStream::connect(bus)?;
     let connecting = zbus::connection::Builder::unix_stream(socket).method_timeout(CALL_TIMEOUT).build();
     tokio::time::timeout(CALL_TIMEOUT, connecting).await.map_err(std::io::Error::from)?
+}
+
+/// A cache would subscribe to changes, and those would wake an idle daemon.
+pub fn uncached<'a, P: From<Proxy<'a>> + Defaults>(bus: &Connection) -> Builder<'a, P> {
+    Builder::new(bus).cache_properties(CacheProperties::No)
 }
 
 /// The last part of a D-Bus error's name, such as `UnitExists`.

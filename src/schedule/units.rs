@@ -12,19 +12,28 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
-use zbus::OwnedObjectPath;
 
-use crate::backend::manager::{Manager, Scope, error_name};
+use crate::backend::manager::{Manager, Scope, SystemdProxy, error_name, uncached};
 use crate::config::paths::Paths;
 use crate::error::{Context, Error, Result};
 use crate::model::schedule::timing::Timing;
 use crate::sys::crash;
 use file::UnitFile;
 
-const UNIT: &str = "org.freedesktop.systemd1.Unit";
-const TIMER: &str = "org.freedesktop.systemd1.Timer";
 const MOST_RETRIES: u32 = 100;
 const RETRY_AFTER: Duration = Duration::from_millis(10);
+
+#[zbus::proxy(interface = "org.freedesktop.systemd1.Unit", default_service = "org.freedesktop.systemd1")]
+trait Unit {
+    #[zbus(property)]
+    fn sub_state(&self) -> zbus::Result<String>;
+}
+
+#[zbus::proxy(interface = "org.freedesktop.systemd1.Timer", default_service = "org.freedesktop.systemd1")]
+trait Timer {
+    #[zbus(property, name = "NextElapseUSecRealtime")]
+    fn next_elapse(&self) -> zbus::Result<u64>;
+}
 
 pub struct Units {
     manager: Rc<Manager>,
@@ -62,7 +71,9 @@ impl Units {
         self.install(&self.template().await?, text::template(&self.state)?).await?;
         self.install(&timer, text::timer(name, timing)).await?;
         self.forget_last_run(&timer).await;
-        self.call("StartUnit", &(&timer.name, "replace")).await.context("systemd did not start the timer")?;
+        self.call(async |systemd| systemd.start_unit(&timer.name, "replace").await)
+            .await
+            .context("systemd did not start the timer")?;
         Ok(())
     }
 
@@ -94,14 +105,14 @@ impl Units {
 
     /// `None` if the timer is not running, or has no more times.
     pub async fn next_elapse(&self, name: &str) -> Option<Timestamp> {
-        let reply = self.manager.call("GetUnit", &timer_name(&self.tag, name)).await.ok()?;
-        let path: OwnedObjectPath = reply.body().deserialize().ok()?;
+        let path = self.manager.proxy().await.ok()?.get_unit(&timer_name(&self.tag, name)).await.ok()?;
+        let bus = self.manager.connection().await.ok()?;
+        let unit: UnitProxy = uncached(&bus).path(&path).build().await.ok()?;
+        let timer: TimerProxy = uncached(&bus).path(&path).build().await.ok()?;
         // It has no next time for the moment in which its tick is delivered.
         for _ in 0..MOST_RETRIES {
-            let state = self.manager.property(&path, UNIT, "SubState").await.ok()?;
-            let state = String::try_from(state).ok()?;
-            let next = self.manager.property(&path, TIMER, "NextElapseUSecRealtime").await.ok()?;
-            match i64::try_from(u64::try_from(next).ok()?) {
+            let state = unit.sub_state().await.ok()?;
+            match i64::try_from(timer.next_elapse().await.ok()?) {
                 Ok(micros @ 1..) => return Timestamp::from_microsecond(micros).ok(),
                 _ if state == "running" || state == "waiting" => tokio::time::sleep(RETRY_AFTER).await,
                 _ => break,
@@ -111,13 +122,10 @@ impl Units {
     }
 
     pub async fn survey(&self) -> Result<Survey> {
-        type Path = OwnedObjectPath;
-        type Listed = (String, String, String, String, String, String, Path, u32, String, Path);
         let pattern = timer_name(&self.tag, "*");
-        let listing = self.manager.call("ListUnitsByPatterns", &(vec!["active"], vec![&pattern])).await;
-        let listed: Vec<Listed> = listing
-            .and_then(|reply| reply.body().deserialize())
-            .context("systemd does not list the timers")?;
+        let listing =
+            async { self.manager.proxy().await?.list_units_by_patterns(&["active"], &[&pattern]).await };
+        let listed = listing.await.context("systemd does not list the timers")?;
         let (before, after) = pattern.split_once('*').expect("the pattern has one");
         let files = std::fs::read_dir(self.folder().await?).into_iter().flatten().flatten();
         let name_of = |file: &str| Some(file.strip_prefix(before)?.strip_suffix(after)?.to_owned());
@@ -141,11 +149,12 @@ impl Units {
     }
 
     async fn take_down(&self, timer: &UnitFile) -> Result<()> {
-        match self.call("GetUnit", &timer.name).await {
+        let find = async |systemd: SystemdProxy| systemd.get_unit(&timer.name).await;
+        match self.call(find).await {
             Err(error) if error_name(&error) == Some("NoSuchUnit") => {}
-            _ => drop(self.call("StopUnit", &(&timer.name, "replace")).await),
+            _ => drop(self.call(async |systemd| systemd.stop_unit(&timer.name, "replace").await).await),
         }
-        let is_loaded = self.call("GetUnit", &timer.name).await.is_ok();
+        let is_loaded = self.call(find).await.is_ok();
         if is_loaded || timer.path().is_symlink() || timer.path().exists() {
             self.forget_last_run(timer).await;
             timer.remove()?;
@@ -158,7 +167,7 @@ impl Units {
     async fn forget_last_run(&self, timer: &UnitFile) {
         // It is busy until the job that stops it has run, which is the manager's next step.
         for _ in 0..MOST_RETRIES {
-            match self.call("CleanUnit", &(&timer.name, vec!["state"])).await {
+            match self.call(async |systemd| systemd.clean_unit(&timer.name, &["state"]).await).await {
                 Err(error) if error_name(&error) == Some("UnitBusy") => {}
                 _ => return,
             }
@@ -174,18 +183,18 @@ impl Units {
     }
 
     async fn reload(&self) -> Result<()> {
-        self.call("Reload", &()).await.context("systemd did not reload")
+        self.call(async |systemd| systemd.reload().await).await.context("systemd did not reload")
     }
 
-    async fn call(
+    /// One of the steps between which a crash must leave the timers in order.
+    async fn call<T>(
         &self,
-        method: &str,
-        body: &(impl serde::Serialize + zbus::wire::DynamicType),
-    ) -> zbus::Result<()> {
+        step: impl AsyncFnOnce(SystemdProxy<'static>) -> zbus::Result<T>,
+    ) -> zbus::Result<T> {
         crash::point("daemon-before-timer-call");
-        let outcome = self.manager.call(method, body).await;
+        let outcome = step(self.manager.proxy().await?).await;
         crash::point("daemon-after-timer-call");
-        outcome.map(drop)
+        outcome
     }
 
     async fn timer(&self, name: &str) -> Result<UnitFile> {
@@ -207,10 +216,8 @@ impl Units {
     /// The manager is asked, since its HOME and XDG_CONFIG_HOME need not be the caller's.
     async fn folder(&self) -> Result<&Path> {
         let ask = async || {
-            let (path, interface) = ("/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager");
-            let searched = self.manager.property(path, interface, "UnitPath").await;
-            let searched: Vec<String> =
-                searched.and_then(TryInto::try_into).context("systemd does not answer")?;
+            let searched = async { self.manager.proxy().await?.unit_path().await };
+            let searched = searched.await.context("systemd does not answer")?;
             // The first such folder is the neighbour of the one for lasting units.
             let lasting = searched.iter().find_map(|folder| folder.strip_suffix(".control"));
             lasting.map(PathBuf::from).ok_or_else(|| Error::failed("systemd has no folder for lasting units"))

@@ -109,8 +109,7 @@ impl Unit<'_> {
     }
 
     async fn has_processes(&self) -> zbus::Result<bool> {
-        let reply = self.manager.call("GetUnitProcesses", &(self.name,)).await?;
-        Ok(!reply.body().deserialize::<Vec<(String, u32, String)>>()?.is_empty())
+        Ok(!self.manager.proxy().await?.get_unit_processes(self.name).await?.is_empty())
     }
 
     /// Returns whether there were any signals.
@@ -137,7 +136,8 @@ impl Unit<'_> {
 }
 
 async fn subscribe(manager: &Manager, name: &str) -> zbus::Result<Subscription> {
-    let path: OwnedObjectPath = manager.call("LoadUnit", &(name,)).await?.body().deserialize()?;
+    let systemd = manager.proxy().await?;
+    let path = systemd.load_unit(name).await?;
     let signals_of = |sender| MatchRule::builder().msg_type(Type::Signal).sender(sender);
     let rules = [
         signals_of(SYSTEMD).interface(PROPERTIES).path(path.as_str()),
@@ -149,11 +149,11 @@ async fn subscribe(manager: &Manager, name: &str) -> zbus::Result<Subscription> 
     for rule in rules {
         streams.push(MessageStream::for_match_rule(rule.build()?, &connection, MOST_UNREAD).await?);
     }
-    match manager.call("Subscribe", &()).await {
+    match systemd.subscribe().await {
         Err(error) if error_name(&error) != Some("AlreadySubscribed") => return Err(error),
         _ => {}
     }
     // Refused for another user's unit, and for one that has gone.
-    let _ = manager.call("RefUnit", &(name,)).await;
+    let _ = systemd.ref_unit(name).await;
     Ok(Subscription { path, signals: select_all(streams) })
 }
