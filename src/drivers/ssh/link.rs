@@ -1,9 +1,10 @@
 //! One run of the user's ssh, with `bgctl remote` at its other end.
 
-use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::{self, LocalBoxStream};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
@@ -11,7 +12,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
-use super::protocol::{HEADER, PROTOCOL, Route, frame, parse_banner, parse_header};
+use super::protocol::{PROTOCOL, Route, frame, frames, parse_banner};
 use crate::VERSION;
 use crate::drivers::away::complaint;
 use crate::model::text;
@@ -37,7 +38,7 @@ pub struct Link {
     pub host: String,
     ssh: Child,
     outgoing: mpsc::UnboundedSender<Vec<u8>>,
-    incoming: mpsc::UnboundedReceiver<(u64, Vec<u8>)>,
+    incoming: LocalBoxStream<'static, (u64, Vec<u8>)>,
     stderr: watch::Receiver<Vec<u8>>,
 }
 
@@ -60,7 +61,7 @@ impl Link {
                 && stdin.write_all(&frame).await.is_ok()
             {}
         });
-        let (received, incoming) = mpsc::unbounded_channel();
+        let incoming = stream::empty().boxed_local();
         let mut link = Self { host: host.clone(), ssh, outgoing, incoming, stderr };
         let mut stdout = BufReader::with_capacity(64 << 10, stdout);
         match timeout(LOGIN_PATIENCE, read_banner(&mut stdout)).await {
@@ -79,11 +80,7 @@ impl Link {
                 return Err(format!("{host} did not answer in 30 s; see whether ssh {host} true works"));
             }
         }
-        spawn_local(async move {
-            while let Ok(frame) = read_frame(&mut stdout).await
-                && received.send(frame).is_ok()
-            {}
-        });
+        link.incoming = frames(stdout).boxed_local();
         Ok(link)
     }
 
@@ -93,7 +90,7 @@ impl Link {
 
     /// `None` once the connection has ended.
     pub async fn receive(&mut self) -> Option<(u64, Vec<u8>)> {
-        self.incoming.recv().await
+        self.incoming.next().await
     }
 
     pub async fn explain_end(&mut self) -> String {
@@ -138,15 +135,6 @@ async fn read_banner(stdout: &mut BufReader<ChildStdout>) -> Option<(u32, String
             return Some((protocol, text::first_chars(version, 40).into_owned()));
         }
     }
-}
-
-async fn read_frame(stdout: &mut BufReader<ChildStdout>) -> io::Result<(u64, Vec<u8>)> {
-    let mut header = [0; HEADER];
-    stdout.read_exact(&mut header).await?;
-    let (number, length) = parse_header(header)?;
-    let mut body = vec![0; length];
-    stdout.read_exact(&mut body).await?;
-    Ok((number, body))
 }
 
 fn explain_refusal(host: &str, code: Option<i32>, stderr: &str) -> String {

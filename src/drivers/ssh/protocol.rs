@@ -4,9 +4,14 @@
 //! and that many bytes. A call is JSON, and an empty one withdraws the call of that number. An
 //! answer is a line of JSON followed by raw output.
 
+use std::future::ready;
 use std::time::Duration;
 
+use futures_util::{Stream, StreamExt};
 use serde::{Deserialize, Serialize};
+use tokio::io::AsyncRead;
+use tokio_util::bytes::Buf;
+use tokio_util::codec::LengthDelimitedCodec;
 
 use crate::model::TaskId;
 use crate::model::bytes::Bytes;
@@ -20,7 +25,7 @@ use crate::protocol::wire::LARGEST_REQUEST;
 /// Raise it when either side would misread, or silently ignore, what the other sends.
 pub const PROTOCOL: u32 = 1;
 const BANNER: &str = "bgctl-remote";
-pub const HEADER: usize = 12;
+const HEADER: usize = 12;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Call {
@@ -105,13 +110,16 @@ pub fn frame(number: u64, body: &[u8]) -> Vec<u8> {
     [&number.to_be_bytes()[..], &(body.len() as u32).to_be_bytes(), body].concat()
 }
 
-/// A frame's number and length.
-pub fn parse_header(header: [u8; HEADER]) -> std::io::Result<(u64, usize)> {
-    let [number @ .., a, b, c, d] = header;
-    match u32::from_be_bytes([a, b, c, d]) as usize {
-        length @ ..=LARGEST_REQUEST => Ok((u64::from_be_bytes(number), length)),
-        _ => Err(std::io::Error::other("something other than bgctl writes to the connection")),
-    }
+/// Each frame's number and body. It ends with the input, or at what cannot be a frame.
+pub fn frames(input: impl AsyncRead) -> impl Stream<Item = (u64, Vec<u8>)> {
+    let whole_frames = LengthDelimitedCodec::builder()
+        .length_field_offset(size_of::<u64>())
+        .length_adjustment(HEADER as isize)
+        .num_skip(0)
+        .max_frame_length(LARGEST_REQUEST)
+        .new_read(input);
+    whole_frames
+        .filter_map(|frame| ready(frame.ok().map(|frame| ((&frame[..]).get_u64(), frame[HEADER..].to_vec()))))
 }
 
 pub fn answer(reply: &Reply, output: &[u8]) -> Vec<u8> {
@@ -127,6 +135,7 @@ pub fn parse_answer(answer: &[u8]) -> Option<(Reply, &[u8])> {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -135,6 +144,17 @@ mod tests {
     #[test]
     fn a_banner_names_this_protocol() {
         assert_eq!(parse_banner(&banner().as_bytes()[1..]), Some((PROTOCOL, crate::VERSION)));
+    }
+
+    fn read(bytes: &[u8]) -> Vec<(u64, Vec<u8>)> {
+        frames(bytes).collect().now_or_never().unwrap()
+    }
+
+    #[test]
+    fn frames_end_at_what_is_no_frame() {
+        let first = b"\0\0\0\0\0\0\0\x07\0\0\0\x02hi";
+        assert_eq!(frame(7, b"hi"), first);
+        assert_eq!(read(&[first, &b"Welcome to big!\n"[..], first].concat()), [(7, b"hi".into())]);
     }
 
     proptest! {
@@ -149,16 +169,15 @@ mod tests {
         }
 
         #[test]
-        fn a_header_describes_its_frame(number: u64, body: Vec<u8>) {
-            let header = frame(number, &body)[..HEADER].try_into().unwrap();
-            prop_assert_eq!(parse_header(header).unwrap(), (number, body.len()));
+        fn frames_are_read_as_they_were_written(sent: Vec<(u64, Vec<u8>)>) {
+            let bytes: Vec<u8> = sent.iter().flat_map(|(number, body)| frame(*number, body)).collect();
+            prop_assert_eq!(read(&bytes), sent);
         }
 
         #[test]
-        fn noise_is_neither_a_banner_nor_an_answer(noise: Vec<u8>, header: [u8; HEADER]) {
+        fn noise_is_neither_a_banner_nor_an_answer(noise: Vec<u8>) {
             prop_assert_eq!(parse_banner(&noise), None);
             prop_assert_eq!(parse_answer(&noise), None);
-            prop_assert!(parse_header(header).ok().is_none_or(|(_, length)| length <= LARGEST_REQUEST));
         }
     }
 }

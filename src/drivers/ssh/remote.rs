@@ -2,12 +2,14 @@
 //! a thread for each call, and it ends with its input.
 
 use std::collections::HashMap;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::protocol::{Call, HEADER, News, Reply, Sent, answer, banner, frame, parse_header};
+use futures_util::StreamExt;
+
+use super::protocol::{Call, News, Reply, Sent, answer, banner, frame, frames};
 use crate::client::{Canceller, Client, caller};
 use crate::config::paths::{Paths, host_name};
 use crate::error::{Context, Error, Result};
@@ -28,12 +30,15 @@ const QUEUE_LOOK: Duration = Duration::from_millis(500);
 pub fn serve() -> Result<()> {
     let (paths, environment) = (Paths::from_env()?, Arc::new(caller::environment()));
     let calls = Arc::new(Mutex::new(HashMap::<u64, Canceller>::new()));
-    let mut input = io::stdin().lock();
+    let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+    let mut input = frames(tokio::io::stdin());
     send(banner().as_bytes())?;
-    while let Ok((number, body)) = read_frame(&mut input) {
+    while let Some((number, body)) = runtime.block_on(input.next()) {
         let mut open = calls.lock().expect("nothing panics under this lock");
         if body.is_empty() {
-            open.remove(&number).iter().for_each(Canceller::cancel);
+            if let Some(withdrawn) = open.remove(&number) {
+                withdrawn.cancel();
+            }
             continue;
         }
         let client = Client::new(paths.clone(), Inbox::default());
@@ -51,15 +56,6 @@ pub fn serve() -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn read_frame(input: &mut impl Read) -> io::Result<(u64, Vec<u8>)> {
-    let mut header = [0; HEADER];
-    input.read_exact(&mut header)?;
-    let (number, length) = parse_header(header)?;
-    let mut body = vec![0; length];
-    input.read_exact(&mut body)?;
-    Ok((number, body))
 }
 
 fn send(bytes: &[u8]) -> io::Result<()> {
