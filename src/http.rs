@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use ipnet::IpNet;
 use ureq::http::{HeaderMap, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Proxy, ProxyProtocol};
@@ -89,20 +90,13 @@ fn is_exempt(host: &str, list: &str) -> bool {
     let host = bare(host);
     list.split([',', ' ']).any(|entry| match host.parse() {
         _ if entry == "*" => true,
-        Ok(address) => is_in_network(address, &bare(entry)).unwrap_or(false),
+        Ok(address) => is_in_network(address, &bare(entry)),
         Err(_) => host.strip_suffix(&bare(entry)).is_some_and(|rest| rest.is_empty() || rest.ends_with('.')),
     })
 }
 
-fn is_in_network(address: IpAddr, network: &str) -> Option<bool> {
-    let (base, prefix) = network.split_once('/').unwrap_or((network, "128"));
-    let common = match (address, base.parse().ok()?) {
-        _ if Ok(address) == base.parse() => u32::MAX,
-        (IpAddr::V4(one), IpAddr::V4(other)) => (one.to_bits() ^ other.to_bits()).leading_zeros(),
-        (IpAddr::V6(one), IpAddr::V6(other)) => (one.to_bits() ^ other.to_bits()).leading_zeros(),
-        _ => return None,
-    };
-    Some(common >= prefix.parse().ok()?)
+fn is_in_network(address: IpAddr, network: &str) -> bool {
+    network.parse() == Ok(address) || network.parse::<IpNet>().is_ok_and(|network| network.contains(&address))
 }
 
 fn certificates(environment: &Environment) -> Result<RootCerts> {

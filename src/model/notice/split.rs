@@ -1,5 +1,7 @@
 //! Cutting a text into parts that a service takes.
 
+use unicode_segmentation::UnicodeSegmentation;
+
 /// A service's limit on one message.
 #[derive(Clone, Copy)]
 pub struct Limit {
@@ -28,23 +30,11 @@ impl Limit {
         let after =
             |separator| text[..end].rfind(separator).map(|index| index + 1).filter(|&cut| cut > end / 2);
         let between_letters = || {
-            let starts = text[..end].char_indices().map(|(index, _)| index).chain([end]);
-            starts.rev().take_while(|&cut| cut > end / 2).find(|&cut| !is_inside_a_letter(text, cut))
+            let starts = text.grapheme_indices(true).map(|(index, _)| index);
+            starts.take_while(|&cut| cut <= end).last().filter(|&cut| cut > end / 2)
         };
         after('\n').or_else(|| after(' ')).or_else(between_letters).unwrap_or(end)
     }
-}
-
-/// Before an accent or a skin tone, beside a joiner, or between the halves of a flag.
-fn is_inside_a_letter(text: &str, cut: usize) -> bool {
-    let (before, after) = text.split_at(cut);
-    let is_flag_half = |c: &char| ('\u{1f1e6}'..='\u{1f1ff}').contains(c);
-    let is_attached = |c: char| {
-        unicode_width::UnicodeWidthChar::width(c) == Some(0) || ('\u{1f3fb}'..='\u{1f3ff}').contains(&c)
-    };
-    after.starts_with(is_attached)
-        || before.ends_with('\u{200d}')
-        || before.chars().rev().take_while(is_flag_half).count() % 2 == 1
 }
 
 #[cfg(test)]
