@@ -9,9 +9,7 @@ use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::thread;
 use std::time::Duration;
 
-use nix::sys::signal::SigSet;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
-use signal_hook::iterator::Signals;
+use nix::sys::signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH, SigSet, Signal};
 
 use super::output;
 use crate::client::Client;
@@ -46,7 +44,7 @@ pub struct Args {
 enum Event {
     Output(Vec<u8>),
     Typed(Typed),
-    Signal(i32),
+    Signal(Signal),
     Ended,
     Refused(Error),
 }
@@ -59,11 +57,13 @@ enum Errand {
 /// Why an attachment is over.
 enum Parting {
     Detached,
-    Signalled(i32),
+    Signalled(Signal),
     Ended,
 }
 
 pub fn run(Args { task, detach_key }: Args) -> Result<u8> {
+    // The dashboard starts this with signals blocked.
+    SigSet::empty().thread_set_mask().map_err(io::Error::from)?;
     let mut client = Client::from_env()?;
     let task = client.call(Status(task))?;
     let id = task.id;
@@ -99,16 +99,20 @@ pub fn run(Args { task, detach_key }: Args) -> Result<u8> {
 fn attach(client: &mut Client, task: &TaskView, detach_key: DetachKey) -> Result<Parting> {
     // No buffer, so that a flood of output takes turns with the keys.
     let (events, inbox) = mpsc::sync_channel(0);
-    let mut signals = Signals::new([SIGWINCH, SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
-    // The dashboard starts this with SIGWINCH blocked.
-    SigSet::empty().thread_set_mask().map_err(io::Error::from)?;
+    // Before any thread is started, so that all block them.
+    let signals = SIGWINCH | SIGHUP | SIGINT | SIGQUIT | SIGTERM;
+    signals.thread_block().map_err(io::Error::from)?;
     let keyboard = Keyboard::take(task.tty, detach_key)?;
     let (mut screen, shown) = Screen::resume(client.open_log(task)?.as_ref())?;
 
     let (to_main, keys) = (events.clone(), keyboard.keys());
     thread::spawn(move || keys.map(Event::Typed).try_for_each(|event| to_main.send(event)));
     let to_main = events.clone();
-    thread::spawn(move || signals.forever().try_for_each(|signal| to_main.send(Event::Signal(signal))));
+    thread::spawn(move || {
+        while let Ok(signal) = signals.wait()
+            && to_main.send(Event::Signal(signal)).is_ok()
+        {}
+    });
     follow(client, task.clone(), shown, events.clone());
     let (requests, all_sent) = courier(client, task.id, events);
 

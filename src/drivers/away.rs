@@ -1,11 +1,12 @@
 //! What the drivers of work on another machine share: a handle that outlives the driver, a copy of
 //! the output that resumes at its byte, and hearing of a stop.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::fd::BorrowedFd;
-use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, poll};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -29,7 +30,7 @@ pub struct Away<'a, H> {
     pub owes_stop: bool,
     anchor: Anchor,
     published: Report,
-    stops: UnixStream,
+    stops: SignalFd,
 }
 
 /// A place in the log, and the place in the work's output that it holds.
@@ -47,10 +48,13 @@ pub enum Woken {
 }
 
 impl<'a, H: Serialize + DeserializeOwned> Away<'a, H> {
+    /// Call it before any thread is started, so that all block the signal for a stop.
     pub fn resume(drive: &'a mut Drive) -> Result<Self> {
-        let (stops, writer) = UnixStream::pair()?;
-        stops.set_nonblocking(true)?;
-        signal_hook::low_level::pipe::register(signal_hook::consts::SIGUSR1, writer)?;
+        let stop = SigSet::from(Signal::SIGUSR1);
+        let stops = stop
+            .thread_block()
+            .and_then(|()| SignalFd::with_flags(&stop, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC))
+            .context("cannot listen for a stop")?;
         let log_start = drive.brief.log_start;
         let (handle, anchor): (Option<H>, Anchor) = match drive.report.handle.clone() {
             Some(saved) => serde_json::from_value(saved).context("cannot read where the task was sent")?,
@@ -121,7 +125,7 @@ impl<'a, H: Serialize + DeserializeOwned> Away<'a, H> {
         sources.extend(source.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)));
         let left = || deadline?.saturating_duration_since(Instant::now()).try_into().ok();
         let ready = rustix::io::retry_on_intr(|| poll(&mut sources, left().as_ref()))?;
-        if (&self.stops).read(&mut [0; 64]).is_ok() {
+        if self.stops.read_signal()?.is_some() {
             self.owes_stop = true;
             return Ok(Woken::Stop);
         }

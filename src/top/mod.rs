@@ -18,8 +18,6 @@ use std::time::Instant;
 
 use ratatui::crossterm::event::Event;
 use rustix::process::Signal;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-use signal_hook::iterator::Signals;
 
 use crate::client::Client;
 use crate::config::paths;
@@ -60,9 +58,7 @@ pub fn run(mut client: Client, group: Option<String>) -> Result<()> {
     // Before the screen is taken, so that a refusal reads like any other command's.
     let board = Board::fetch(&mut client, group.map_or(Scope::Overview, Scope::Group))?;
     let (sender, messages) = mpsc::channel();
-    terminal::watch_size(sender.clone()).context("cannot watch the terminal's size")?;
-    let (mut signals, to_main) = (Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?, sender.clone());
-    thread::spawn(move || signals.forever().try_for_each(|_| to_main.send(Message::Quit).map_err(drop)));
+    terminal::watch_signals(sender.clone()).context("cannot watch for signals")?;
     let mut app = App::new(client, sender.clone(), board);
     let mut screen = Screen::take()?;
     terminal::read_input(sender.clone());

@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
 
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event;
 
@@ -29,12 +29,17 @@ impl Drop for Screen {
     }
 }
 
-/// Takes resizes away from crossterm, which leaves unread any key that comes together with one.
-/// Call it before any other thread is started.
-pub fn watch_size(sender: Sender<Message>) -> nix::Result<()> {
-    let resizes = SigSet::from(Signal::SIGWINCH);
-    resizes.thread_block()?;
-    thread::spawn(move || while resizes.wait().is_ok() && sender.send(Message::Redraw).is_ok() {});
+/// It also takes resizes away from crossterm, which leaves unread any key that comes together with one.
+/// Call it before any other thread is started, so that all block these signals.
+pub fn watch_signals(sender: Sender<Message>) -> nix::Result<()> {
+    let signals = SIGWINCH | SIGHUP | SIGINT | SIGQUIT | SIGTERM;
+    signals.thread_block()?;
+    let message = |signal| if signal == SIGWINCH { Message::Redraw } else { Message::Quit };
+    thread::spawn(move || {
+        while let Ok(signal) = signals.wait()
+            && sender.send(message(signal)).is_ok()
+        {}
+    });
     Ok(())
 }
 
