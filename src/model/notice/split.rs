@@ -26,12 +26,13 @@ impl Limit {
             used += (self.cost)(c);
             used > self.most && index > 0
         });
-        let Some((end, _)) = overflow else { return text.len() };
+        let Some((end, next)) = overflow else { return text.len() };
         let after =
             |separator| text[..end].rfind(separator).map(|index| index + 1).filter(|&cut| cut > end / 2);
         let between_letters = || {
-            let starts = text.grapheme_indices(true).map(|(index, _)| index);
-            starts.take_while(|&cut| cut <= end).last().filter(|&cut| cut > end / 2)
+            // No further, since one letter may have accents without end.
+            let mut starts = text[..end + next.len_utf8()].grapheme_indices(true).map(|(index, _)| index);
+            starts.next_back().filter(|&cut| cut > end / 2)
         };
         after('\n').or_else(|| after(' ')).or_else(between_letters).unwrap_or(end)
     }
