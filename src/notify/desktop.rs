@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use zbus::connection::Builder;
 
 use super::{Failure, Sent, Taken, escape_markup, markup_cost};
-use crate::backend::manager::error_name;
 use crate::model::environment::Environment;
 use crate::model::notice::message::Message;
 use crate::model::notice::split::Limit;
@@ -20,10 +19,10 @@ pub const LIMIT: Limit = Limit { most: 1200, cost: markup_cost };
 pub async fn send(environment: &Environment, message: &Message) -> Sent {
     match notify(&bus_address(environment), message).await {
         Ok(id) => Ok(Taken::saying(format!("shown as notification {id}"))),
-        Err(error) if error_name(&error) == Some("ServiceUnknown") => {
+        Err(zbus::Error::FDO(error)) if matches!(*error, zbus::fdo::Error::ServiceUnknown(_)) => {
             Err(Failure::passing("no notification server runs on the session bus"))
         }
-        Err(error @ zbus::Error::MethodError(..)) => Err(Failure::passing(error)),
+        Err(error @ (zbus::Error::MethodError(..) | zbus::Error::FDO(_))) => Err(Failure::passing(error)),
         // Its own message would quote the variable.
         Err(_) => Err(Failure::passing("cannot reach the session bus; check DBUS_SESSION_BUS_ADDRESS")),
     }

@@ -185,6 +185,15 @@ fn a_desktop_without_a_bus_is_waited_for() {
 }
 
 #[test]
+#[ignore = "needs systemd"]
+fn a_bus_without_a_notification_server_is_named_as_the_cause() {
+    let rig = Rig::new();
+    rig.configure("desk = { type = 'desktop' }");
+    let task = rig.bgctl.run(&["--post-to", "desk", "true"]);
+    assert_eq!(rig.hindrance(&task), "no notification server runs on the session bus");
+}
+
+#[test]
 fn channel_test_reports_each_recipients_answer_and_uses_the_callers_proxy() {
     let (rig, proxy) = (Rig::new(), Server::start());
     assert_eq!(rig.channel("telegram:all")["health"], "untried");
