@@ -47,12 +47,8 @@ pub fn offer<'a>(_: &'a Job, options: &Options) -> Option<&'a dyn Driver> {
 }
 
 impl Driver for Slurm {
-    fn check(
-        &self,
-        job: &Job,
-        Submission { options, environment, .. }: &Submission,
-        _: &Settings,
-    ) -> Result<()> {
+    fn check(&self, job: &Job, submission: &Submission, _: &Settings) -> Result<()> {
+        let Submission { options, environment, .. } = submission;
         if matches!(job, Job::Prompt(_) | Job::Watch(_)) {
             return Err(Error::usage("Slurm runs only commands; leave out --backend slurm"));
         }

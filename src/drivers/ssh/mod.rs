@@ -43,12 +43,8 @@ pub fn offer<'a>(_: &'a Job, options: &Options) -> Option<&'a dyn Driver> {
 }
 
 impl Driver for Ssh {
-    fn check(
-        &self,
-        job: &Job,
-        Submission { options, environment, .. }: &Submission,
-        _: &Settings,
-    ) -> Result<()> {
+    fn check(&self, job: &Job, submission: &Submission, _: &Settings) -> Result<()> {
+        let Submission { options, environment, .. } = submission;
         let host = options.location.host().unwrap_or_default();
         let is_name = |c: char| c.is_alphanumeric() || "@._-+:/[]%".contains(c);
         if host.is_empty() || host.starts_with('-') || !host.chars().all(is_name) {
