@@ -14,7 +14,7 @@ use crate::config::paths::Paths;
 use crate::error::{Error, Result};
 use crate::model::keeper::Profile;
 use crate::model::location::Backend;
-use crate::model::spec::Limits;
+use crate::model::options::Limits;
 use crate::protocol::claim;
 use crate::sys::limits::is_shortage;
 use manager::Manager;

@@ -8,7 +8,7 @@ use zbus::{Fd, Variant};
 
 use super::Failure;
 use super::manager::{Properties, own_unit, service};
-use crate::model::spec::Limits;
+use crate::model::options::Limits;
 
 const GENTLE_WEIGHT: u64 = 10;
 /// Longer than the keeper's own grace, so that it gets to write the record.

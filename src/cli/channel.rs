@@ -1,27 +1,22 @@
 //! `bgctl channel`.
 
+use clap::ValueEnum;
 use jiff::Timestamp;
 
 use super::output;
 use super::table::{Cell, Table};
 use crate::client::{Client, caller};
+use crate::config::channels::Kind;
 use crate::error::{Error, Result};
 use crate::model::amounts::relative;
+use crate::model::listing::style_of;
 use crate::model::name_of;
 use crate::model::notice::{ChannelHealth, ChannelView, Trial};
-use crate::model::task::Phase;
+use crate::model::outcome::Phase;
 use crate::protocol::requests::{ListChannels, TestChannel};
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  bgctl channel list
-  bgctl channel test telegram:all
-
-A channel is a table in ~/.config/bgctl/config.toml:
-  [channels.\"telegram:all\"]
-  type = \"telegram\"     # also: webhook, ntfy, slack, discord, desktop, command
-  token_file = \"~/.config/bgctl/telegram-token\"
-  chats = [1001, 1002]")]
+#[command(after_help = after_help())]
 pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
@@ -33,6 +28,22 @@ enum Action {
     List,
     /// Send a real message, and show what each recipient answered
     Test { name: String },
+}
+
+fn after_help() -> String {
+    let others = Kind::value_variants().iter().filter(|&&kind| kind != Kind::Telegram);
+    let others = others.map(name_of).collect::<Vec<_>>().join(", ");
+    format!(
+        "Examples:
+  bgctl channel list
+  bgctl channel test telegram:all
+
+A channel is a table in ~/.config/bgctl/config.toml:
+  [channels.\"telegram:all\"]
+  type = \"telegram\"     # also: {others}
+  token_file = \"~/.config/bgctl/telegram-token\"
+  chats = [1001, 1002]"
+    )
 }
 
 pub fn run(args: Args, json: bool) -> Result<()> {
@@ -61,7 +72,7 @@ fn list(channels: &[ChannelView], json: bool) -> Result<()> {
             Cell::new(&channel.name),
             Cell::new(&channel.kind),
             Cell::new(channel.recipients.join(", ")),
-            Cell::styled(name_of(&channel.health), output::style_of(like)),
+            Cell::styled(name_of(&channel.health), style_of(like)),
             Cell::optional(Some(channel.pending).filter(|&count| count > 0)),
             Cell::optional(channel.delivered_at.map(|time| relative(time, Timestamp::now()))),
             Cell::optional(channel.error.as_ref()),
@@ -78,7 +89,7 @@ fn report(trials: &[Trial], json: bool) -> Result<()> {
         table.add([
             Cell::new(&trial.channel),
             Cell::optional(trial.recipient.as_ref()),
-            Cell::styled(result, output::style_of(like)),
+            Cell::styled(result, style_of(like)),
             Cell::new(&trial.answer),
         ]);
     }

@@ -3,7 +3,7 @@
 use super::output;
 use crate::client::Client;
 use crate::error::Result;
-use crate::model::task::Phase;
+use crate::model::outcome::Phase;
 use crate::model::{Inbox, TaskRef};
 use crate::protocol::requests::{Clear, Selection};
 

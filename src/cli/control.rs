@@ -10,7 +10,7 @@ use crate::client::{Client, inbox};
 use crate::error::{Error, Kind, Result};
 use crate::model::amounts::parse_duration;
 use crate::model::bytes::Bytes;
-use crate::model::task::Phase;
+use crate::model::outcome::Phase;
 use crate::model::{Inbox, TaskRef};
 use crate::protocol::requests::{Ack, Ends, Pause, Selection, SendInput, Set, Setting, Stop};
 

@@ -48,6 +48,7 @@ pub fn run(args: Args, json: bool) -> Result<()> {
     } else if json {
         return Err(Error::usage("a log is the task's own bytes, so --json goes only with --journal"));
     }
+    client.check_log(&task)?;
     let (from, to) = match args.attempt.map(|attempt| attempt.get()) {
         None => (0, u64::MAX),
         Some(attempt) => match task.attempt_offsets.get(attempt - 1..) {

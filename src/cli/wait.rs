@@ -9,8 +9,8 @@ use crate::client::{Client, inbox};
 use crate::error::{Error, Kind, Result};
 use crate::model::TaskRef;
 use crate::model::amounts::{parse_duration, short_duration};
+use crate::model::outcome::Phase;
 use crate::model::pattern::Pattern;
-use crate::model::task::Phase;
 use crate::model::view::TaskView;
 use crate::protocol::requests::{AwaitGroup, Ends, Find, Selection, Wait};
 

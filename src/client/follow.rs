@@ -22,6 +22,16 @@ impl Client {
         LogReader::open(&self.paths.state.join(log::path(task.id.0)), Layout::new(task.id.0, task.log_max))
     }
 
+    /// Refuses a log that has been deleted, which would read as a task that printed nothing.
+    pub fn check_log(&mut self, task: &TaskView) -> Result<()> {
+        if task.pid.is_none() || self.open_log(task)?.is_some() {
+            return Ok(());
+        }
+        // The question wakes a keeper that still runs, which then makes the file again.
+        self.await_output(task, 0, Some(Instant::now() + PAUSE))?;
+        self.open_log(task)?.map(drop).ok_or_else(|| Error::failed(format!("{} is missing", task.log)))
+    }
+
     /// Waits until the output is longer than `beyond`, or can grow no more. `None` at the deadline.
     pub fn await_output(
         &mut self,
@@ -53,6 +63,7 @@ impl Client {
         pattern: &Pattern,
         deadline: Option<Instant>,
     ) -> Result<Option<String>> {
+        self.check_log(task)?;
         let first = |text: &[u8]| pattern.lines(text).next().map(|line| pattern.excerpt(line, 2000));
         let mut lines = Lines::from(0);
         let mut unmatched_since: Option<Instant> = None;

@@ -15,8 +15,8 @@ use serde::{Deserialize, Deserializer, de};
 
 use crate::error::{Context, Error, Result};
 use crate::model::amounts::parse_duration;
+use crate::model::options::Keep;
 use crate::model::output;
-use crate::model::spec::Keep;
 
 const LARGEST_FILE: u64 = 1 << 20;
 const LONGEST_TAIL: usize = 2000;

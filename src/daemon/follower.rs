@@ -13,9 +13,9 @@ use super::{logs, trouble};
 use crate::client::follow::{LONGEST_UNMATCHED, PAUSE};
 use crate::error::{Context, Result};
 use crate::model::change::Change;
+use crate::model::options::{Mode, OutputRule};
 use crate::model::output::{Bucket, Progress, Rules, Verdict, condense};
 use crate::model::pattern::Pattern;
-use crate::model::spec::{Mode, OutputRule};
 use crate::model::task::Task;
 use crate::model::wake::WakeKind;
 use crate::protocol::keeper::Order;
@@ -128,7 +128,11 @@ async fn follow(
         }
         // Without a pattern, nothing more needs to be known until the gathering is over.
         if reading.pattern.is_some() || reading.settles_at.is_none() {
-            engine.transact(|tx| Ok(tx.order(id, Order::TellBeyond(seen)))).await?;
+            let ask = engine.transact(|tx| {
+                tx.order(id, Order::TellBeyond(seen));
+                Ok(())
+            });
+            ask.await?;
         }
         let due = reading.settles_at.into_iter().chain(reading.unfinished.map(Unfinished::due)).min();
         tokio::select! {

@@ -160,7 +160,7 @@ async fn start_unit(manager: &Manager, program: &Path, paths: &Paths) -> Result<
     let name = format!("bgctld-{}", paths.tag());
     let started = match manager.start_transient(&format!("{name}.service"), properties()?).await {
         // The last daemon's unit stays while it is ending, or holds keepers.
-        Err(error) if error_name(&error) == Some("UnitExists") => {
+        Err(error) if error_name(&error).as_deref() == Some("UnitExists") => {
             manager.start_transient(&format!("{name}-{}.service", std::process::id()), properties()?).await
         }
         other => other,

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::model::spec::Limits;
+use crate::model::options::Limits;
 use crate::sys::cgroup::{Cgroup, Counters};
 use crate::sys::process::Usage;
 

@@ -19,7 +19,7 @@ use rustix::termios::{Winsize, tcsetwinsize};
 use super::meter::Meter;
 use crate::model::bytes::Bytes;
 use crate::model::environment::Environment;
-use crate::model::spec::Stdin;
+use crate::model::options::Stdin;
 use crate::model::text;
 use crate::programs;
 use crate::protocol::keeper::Assignment;

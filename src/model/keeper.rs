@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::TaskId;
 use super::claim::{Claim, Record, Status};
 use super::machine;
+use super::options::Limits;
 use super::report::Report;
-use super::spec::Limits;
 
 /// After a longer run, the time that a new unit takes no longer matters.
 const BRIEF: Duration = Duration::from_secs(1);
@@ -67,9 +67,9 @@ pub enum State {
 pub enum Event {
     /// With the task's batch, if it has one.
     Assign(RunId, Option<TaskId>),
-    Seen(Presence, Status),
+    Seen(Presence, Box<Status>),
     /// The last [`Job::Settle`] is done. With the driver's report, if there is one.
-    Settled(Option<Report>),
+    Settled(Option<Box<Report>>),
     Dismiss,
 }
 

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 
 use super::TaskId;
 use super::amounts::{between, short_size};
+use super::claim::{Cause, Claim, Exit, Record};
+use super::options::Options;
+use super::outcome::{Outcome, Phase, Reason};
 use super::report::Report;
-use super::spec::Options;
-use super::task::{Life, Outcome, Phase, Place, Reason, Run, State};
-use crate::model::claim::{Cause, Claim, Exit, Record};
+use super::task::{Life, Place, Run, State};
 
 /// They come half a second apart.
 const MOST_FALSE_STARTS: u32 = 10;
@@ -27,12 +28,12 @@ pub enum Event {
     Recorded {
         record: Record,
         rebooted: bool,
-        report: Option<Report>,
+        report: Option<Box<Report>>,
     },
     /// Its keeper went away without a record, and its processes are gone.
     Abandoned {
         rebooted: bool,
-        report: Option<Report>,
+        report: Option<Box<Report>>,
     },
     DependencyFailed(TaskId),
     /// It can never start, for this reason.
@@ -161,7 +162,7 @@ fn end(life: &mut Life, at: Timestamp, outcome: Outcome) -> Vec<Effect> {
 
 fn requeue(life: &mut Life, options: &Options, now: Timestamp) -> Vec<Effect> {
     // What runs elsewhere is not stopped until a driver has gone and stopped it.
-    if life.stop.is_some() && !(!options.location.is_here() && life.resumes()) {
+    if life.stop.is_some() && (options.location.is_here() || !life.resumes()) {
         return end(life, now, Outcome::new(Phase::Stopped, Reason::User));
     }
     life.state = State::Queued { not_before: None };
@@ -175,13 +176,13 @@ fn conclude(
     at: Timestamp,
     of_process: Outcome,
     by_itself: bool,
-    report: Option<Report>,
+    report: Option<Box<Report>>,
 ) -> Vec<Effect> {
     let report = report.filter(|report| report.attempt == life.attempt);
     let believed = report.as_ref().filter(|_| by_itself || !options.location.is_here());
     let (reported, resume_at) =
         believed.map_or((None, None), |report| (report.outcome.clone(), report.resume_at));
-    life.report = report.map(Box::new);
+    life.report = report;
 
     if let Some(until) = resume_at {
         if life.stop.is_some() {

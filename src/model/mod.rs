@@ -1,16 +1,20 @@
 //! What bgctl knows and decides, with no I/O and no clock.
 
+pub mod agent;
 pub mod amounts;
 pub mod bytes;
 pub mod change;
 pub mod claim;
 pub mod conversation;
 pub mod environment;
+mod from_json;
 pub mod keeper;
 pub mod listing;
 pub mod location;
 pub mod machine;
 pub mod notice;
+pub mod options;
+pub mod outcome;
 pub mod output;
 pub mod pattern;
 pub mod pool;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use super::spec::Mode;
+use super::options::Mode;
 use super::text;
 
 /// The `[wakes]` settings. A budget of 0 is no budget.

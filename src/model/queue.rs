@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::TaskId;
-use super::spec::Options;
+use super::options::Options;
 use super::task::{State, Task};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::amounts::between;
 use super::location::Backend;
 use super::notice::Delivery;
+use super::options::Stdin;
+use super::outcome::{Outcome, Phase, Reason};
 use super::report::Answer;
 use super::spec::{Job, Kind};
-use super::task::{Outcome, Phase, Reason, State, Task};
+use super::task::{State, Task};
 use super::{Inbox, TaskId};
-use crate::model::spec::Stdin;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskView {

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::amounts::{between, short_duration};
-use super::task::{Phase, Task};
+use super::outcome::Phase;
+use super::task::Task;
 use super::{TaskId, text};
 
 const LONGEST_TEXT: usize = 3900;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::bytes::Bytes;
 use crate::model::environment::Environment;
-use crate::model::spec::{Limits, Stdin};
+use crate::model::options::{Limits, Stdin};
 
 /// The first line of a keeper that connects to the daemon's socket, followed by its name.
 pub const GREETING: &str = "keeper ";

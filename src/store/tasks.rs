@@ -10,8 +10,10 @@ use super::{Store, number, time, to_json};
 use crate::error::Result;
 use crate::model::change::Change;
 use crate::model::environment::Environment;
-use crate::model::spec::{Job, Keep, Options};
-use crate::model::task::{Life, Outcome, Phase, Reason, State, Task};
+use crate::model::options::{Keep, Options};
+use crate::model::outcome::{Outcome, Phase, Reason};
+use crate::model::spec::Job;
+use crate::model::task::{Life, State, Task};
 use crate::model::{Inbox, TaskId};
 use crate::protocol::log;
 

@@ -7,8 +7,8 @@ use crate::client::Client;
 use crate::error::Result;
 use crate::model::TaskId;
 use crate::model::notice::HudEntry;
+use crate::model::outcome::Phase;
 use crate::model::schedule::ScheduleView;
-use crate::model::task::Phase;
 use crate::model::view::{GroupView, Overview, TaskView};
 use crate::protocol::requests::{Find, GetOverview, Hud, ListGroups, ListSchedules, Selection};
 

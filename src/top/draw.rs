@@ -15,7 +15,7 @@ use super::board::Scope;
 use super::keys;
 use super::tables::{self, Cells, cell, clock, style_of};
 use crate::model::amounts::{short_duration, short_size};
-use crate::model::task::Phase;
+use crate::model::outcome::Phase;
 use crate::model::text;
 use crate::model::view::TaskView;
 

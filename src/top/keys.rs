@@ -13,9 +13,9 @@ use super::feed::Action;
 use crate::client::caller;
 use crate::error::Error;
 use crate::model::TaskRef;
+use crate::model::outcome::Phase;
 use crate::model::pattern::Pattern;
 use crate::model::spec::DEFAULT_GRACE;
-use crate::model::task::Phase;
 use crate::protocol::requests::{
     ChangeGroup, Clear, FireSchedule, Pause, PauseSchedule, Rerun, RuleChange, Selection, SendInput, Set,
     Setting, Stop, Submitted,

@@ -27,12 +27,19 @@ pub struct Instance {
     /// `BGCTL_HOME`.
     pub home: PathBuf,
     pub program: PathBuf,
+    uses_systemd: bool,
 }
 
 impl Instance {
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { home: folder.path().join("state"), folder, program: BGCTL.into() }
+        Self { home: folder.path().join("state"), folder, program: BGCTL.into(), uses_systemd: on_systemd() }
+    }
+
+    pub fn without_systemd() -> Self {
+        let mut instance = Self::new();
+        instance.uses_systemd = false;
+        instance
     }
 
     /// With a copy of the programs in its own `bin`.
@@ -69,7 +76,7 @@ impl Instance {
         let mut command = Command::new(program);
         let path = format!("{}:/usr/local/bin:/usr/bin:/bin", self.program.parent().unwrap().display());
         command.env_clear().env("PATH", path).env("BGCTL_HOME", &self.home).env("LANG", "C.UTF-8");
-        if on_systemd() {
+        if self.uses_systemd {
             command.envs(["HOME", "XDG_RUNTIME_DIR"].map(|name| (name, env::var(name).unwrap())));
         } else {
             command.env("HOME", self.folder.path()).env("BGCTL_BACKEND", "process");
@@ -140,14 +147,10 @@ impl Instance {
         self.output(&["wait", task]).status.code().unwrap()
     }
 
-    /// Returns once the daemon has the request: its socket is connected, and the daemon has answered another.
+    /// Returns once the daemon has the request, which is when it has answered a later one.
     pub fn begin_waiting(&self, arguments: &[&str]) -> Child {
         let waiter = self.spawn(&[&["wait"], arguments].concat());
-        let has_socket = || {
-            fs::read_link(format!("/proc/{}/fd/3", waiter.id()))
-                .is_ok_and(|target| target.to_string_lossy().starts_with("socket"))
-        };
-        until("it waits", || (has_socket() && process_state(waiter.id().into()) == Some('S')).then_some(()));
+        await_request(&waiter);
         self.ok(&["list"]);
         waiter
     }
@@ -239,10 +242,19 @@ impl Drop for Instance {
             .clone();
         quietly(&["stop", "--grace", "0", "--all"]);
         quietly(&["daemon", "stop"]);
-        if on_systemd() && !backend.is_null() && !std::thread::panicking() {
+        if self.uses_systemd && !backend.is_null() && !std::thread::panicking() {
             assert_eq!(backend, "systemd", "this run is to test transient units");
         }
     }
+}
+
+/// Returns once a client has connected, and sleeps over its answer.
+pub fn await_request(client: &Child) {
+    let has_socket = || {
+        fs::read_link(format!("/proc/{}/fd/3", client.id()))
+            .is_ok_and(|target| target.to_string_lossy().starts_with("socket"))
+    };
+    until("it waits", || (has_socket() && process_state(client.id().into()) == Some('S')).then_some(()));
 }
 
 pub fn piped(command: &mut Command) -> Child {

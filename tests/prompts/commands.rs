@@ -141,3 +141,23 @@ fn status_shows_the_choice_while_it_runs_and_stop_ends_the_runner() {
     assert!(!is_alive(pid));
     assert_eq!(bgctl.end(&task), ("stopped".into(), "user".into()));
 }
+
+#[test]
+fn a_stop_is_not_lost_at_any_step_of_a_resume() {
+    for point in
+        ["daemon-before-commit", "daemon-before-assignment", "keeper-before-claim", "keeper-after-spawn"]
+    {
+        let bgctl =
+            with_runner("test -e asked && exec sleep 999; touch asked; echo usage limit reached; exit 1");
+        let task = bgctl.prompt(&["--gentle", "hello"]);
+        bgctl.await_state(&task, "paused");
+        bgctl.arm(point, "1 stop");
+        let resume = bgctl.spawn(&["resume", &task]);
+        let program = bgctl.await_stopped_program();
+        let stop = bgctl.spawn(&["stop", &task]);
+        crate::common::await_request(&stop);
+        crate::common::signal(program, rustix::process::Signal::CONT);
+        [resume, stop].into_iter().for_each(|client| drop(succeeded(finish(client))));
+        assert_eq!(bgctl.status(&task)["state"], "stopped", "{point}");
+    }
+}

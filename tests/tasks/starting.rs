@@ -79,6 +79,14 @@ fn a_line_means_what_it_means_to_bash() {
 }
 
 #[test]
+fn a_script_without_an_interpreter_is_run_by_sh() {
+    let bg = Instance::new();
+    succeeded(bg.program("sh").args(["-c", "echo 'echo $1' >script; chmod +x script"]).output().unwrap());
+    let id = bg.run(&["./script", "word"]);
+    assert_eq!((bg.wait(&id), &*bg.log(&id)), (0, "word\n"));
+}
+
+#[test]
 fn gentle_lowers_cpu_and_io_priority() {
     let bg = Instance::with_settings("[commands]\ngentle = true\n");
     let id = bg.shell("nice; ionice");

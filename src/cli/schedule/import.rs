@@ -16,10 +16,11 @@ use crate::client::{Client, caller};
 use crate::error::{Context, Error, Result};
 use crate::model::bytes::Bytes;
 use crate::model::environment::Environment;
+use crate::model::options::{Options, PostOn, Posting, Stdin};
 use crate::model::schedule::Overlap;
 use crate::model::schedule::crontab::{self, Entry, Line};
 use crate::model::schedule::timing::Timing;
-use crate::model::spec::{Job, Options, PostOn, Posting, Stdin, Submission};
+use crate::model::spec::{Job, Submission};
 use crate::programs;
 use crate::protocol::requests::AddSchedule;
 

@@ -14,8 +14,9 @@ use crate::error::{Context, Error, Result};
 use crate::model::TaskId;
 use crate::model::change::Change;
 use crate::model::machine::Event;
-use crate::model::spec::Stdin;
-use crate::model::task::{Phase, State};
+use crate::model::options::Stdin;
+use crate::model::outcome::Phase;
+use crate::model::task::State;
 use crate::protocol::keeper::Order;
 use crate::protocol::report;
 use crate::protocol::requests::{
@@ -218,7 +219,7 @@ fn clearable(tx: &Transaction, caller: &Caller, selection: &Selection) -> Result
 }
 
 pub async fn reported(caller: &Caller, Reported(task): Reported) -> Result<()> {
-    caller.transact(|tx| Ok(tx.report_changed(task))).await
+    caller.parts.engine.report_changed(task)
 }
 
 pub async fn grace(caller: &Caller, Grace(task): Grace) -> Result<Option<Duration>> {

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::model::Inbox;
 use crate::model::change::Change;
 use crate::model::conversation::{Conversation, Join, Joined, process_inbox};
-use crate::model::task::Phase;
+use crate::model::outcome::Phase;
 use crate::model::wake::Wake;
 use crate::protocol::requests::{CurrentConversation, EndConversation, Listen, PAGE};
 use crate::store::tasks::Filter;

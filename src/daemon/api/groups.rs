@@ -3,8 +3,8 @@
 use super::caller::Caller;
 use crate::error::{Error, Result};
 use crate::model::change::Change;
+use crate::model::options::DEFAULT_GROUP;
 use crate::model::queue::Group;
-use crate::model::spec::DEFAULT_GROUP;
 use crate::model::view::GroupView;
 use crate::protocol::requests::{AwaitGroup, ChangeGroup, ListGroups, RuleChange, Set};
 

@@ -13,7 +13,7 @@ use crate::error::{Kind, Result};
 use crate::model::TaskId;
 use crate::model::change::Change;
 use crate::model::listing::Row;
-use crate::model::task::Phase;
+use crate::model::outcome::Phase;
 use crate::model::view::{Overview, TaskView};
 use crate::model::wake::EventEntry;
 use crate::protocol::requests::{

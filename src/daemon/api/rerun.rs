@@ -1,5 +1,6 @@
 //! New tasks in place of finished ones. Those that waited for each other do so again.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -11,8 +12,9 @@ use crate::daemon::lookup;
 use crate::drivers;
 use crate::error::{Context, Error, Result};
 use crate::model::environment::Environment;
-use crate::model::spec::{Dependency, Job, Options, Submission};
-use crate::model::task::Phase;
+use crate::model::options::{Dependency, Options};
+use crate::model::outcome::Phase;
+use crate::model::spec::{Job, Submission};
 use crate::model::{TaskId, TaskRef};
 use crate::protocol::requests::{PAGE, Rerun, Selection, Submitted};
 use crate::store::tasks::Filter;
@@ -60,8 +62,8 @@ fn read(tx: &Transaction, ids: &[TaskId]) -> Result<Vec<Original>> {
             return Err(Error::failed(format!("task {id} has not ended; wait for it or stop it first")));
         }
         let stored = tx.store().environment_id(id)?;
-        if !environments.contains_key(&stored) {
-            environments.insert(stored, tx.store().environment(id)?.map(Arc::new));
+        if let Entry::Vacant(unread) = environments.entry(stored) {
+            unread.insert(tx.store().environment(id)?.map(Arc::new));
         }
         let (Some(environment), None) = (environments[&stored].clone(), task.damage) else {
             return Err(Error::failed(format!(

@@ -108,7 +108,11 @@ pub async fn pause(caller: &Caller, PauseSchedule { name, paused }: PauseSchedul
             tx.store().mark_timer_stale(&name)
         })
         .await?;
-    if paused { Ok(timers.retire(&name, &turn).await) } else { timers.update(&name, &turn).await }
+    if !paused {
+        return timers.update(&name, &turn).await;
+    }
+    timers.retire(&name, &turn).await;
+    Ok(())
 }
 
 pub async fn remove(caller: &Caller, RemoveSchedule(name): RemoveSchedule) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::daemon::lookup;
 use crate::error::Result;
 use crate::model::TaskId;
 use crate::model::change::Change;
-use crate::model::task::Phase;
+use crate::model::outcome::Phase;
 use crate::protocol::requests::{Ends, PAGE, Wait};
 use crate::store::tasks::Filter;
 

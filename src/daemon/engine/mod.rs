@@ -134,6 +134,14 @@ impl Engine {
         self.enter(|state| state.hear(keeper, news))
     }
 
+    /// A driver's report is a file, so the store cannot tell of its changes.
+    pub fn report_changed(&self, task: TaskId) -> Result<()> {
+        self.enter(|state| {
+            state.changes.push(Change::Task(task));
+            Ok(())
+        })
+    }
+
     /// Reads the settings file again if it has changed.
     pub fn refresh_settings(&self) -> Result<Arc<Settings>> {
         self.enter(|state| {

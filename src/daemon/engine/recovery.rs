@@ -10,7 +10,8 @@ use crate::error::Result;
 use crate::model::claim::{Claim, Status};
 use crate::model::keeper::{Keeper, Origin, RunId};
 use crate::model::machine::Event;
-use crate::model::task::{Phase, Place, State, Task};
+use crate::model::outcome::Phase;
+use crate::model::task::{Place, State, Task};
 use crate::store::tasks::Filter;
 
 impl Transaction {

@@ -10,9 +10,11 @@ use super::transaction::Transaction;
 use super::waiters::Waiter;
 use crate::error::Result;
 use crate::model::machine::{self, Effect, Event};
+use crate::model::options::Options;
+use crate::model::outcome::Phase;
 use crate::model::queue::GroupRules;
-use crate::model::spec::{Job, Options};
-use crate::model::task::{Life, Phase, Task};
+use crate::model::spec::Job;
+use crate::model::task::{Life, Task};
 use crate::model::{Inbox, TaskId};
 use crate::store::tasks::EnvironmentId;
 

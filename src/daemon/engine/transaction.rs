@@ -168,11 +168,6 @@ impl Transaction {
         self.effects.push(Effect::Journal(task, text));
     }
 
-    /// A driver's report is a file, so the store cannot tell of its changes.
-    pub fn report_changed(&mut self, task: TaskId) {
-        self.changes.push(Change::Task(task));
-    }
-
     pub(super) fn refresh_settings(&mut self) {
         if self.settings.refresh(&self.machine.paths.config) {
             self.changes.push(Change::Settings);

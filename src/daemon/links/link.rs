@@ -19,7 +19,6 @@ use crate::daemon::follower::Follower;
 use crate::daemon::journal_copy::Copies;
 use crate::daemon::trouble::{self, retry};
 use crate::error::{Context, Result};
-use crate::model::claim::Status;
 use crate::model::keeper::{Event, Fault, Job, Presence, Profile};
 use crate::protocol::keeper::{Notice, Order, RECONNECT};
 use crate::protocol::{claim, report, to_line};
@@ -190,7 +189,7 @@ impl Link {
         let read =
             retry(format_args!("read {}/{}", claim::FOLDER, self.name), async || claim::read(&self.name))
                 .await;
-        let seen = Event::Seen(presence, or_report::<Status>(read));
+        let seen = Event::Seen(presence, or_report(read).into());
         let shared = self.shared.clone();
         loop {
             let mut has_settled = false;
@@ -210,7 +209,9 @@ impl Link {
                         }
                         let report =
                             retry("read a report", async || report::read(Path::new("."), task)).await;
-                        shared.engine.observe(&self.name, &Event::Settled(or_report(report)))?;
+                        shared
+                            .engine
+                            .observe(&self.name, &Event::Settled(or_report(report).map(Box::new)))?;
                         has_settled = true;
                     }
                 }

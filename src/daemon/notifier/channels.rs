@@ -5,7 +5,8 @@ use crate::config::channels::Channel;
 use crate::daemon::engine::Transaction;
 use crate::error::{Error, Result};
 use crate::model::notice::{ChannelHealth, ChannelView, Delivery, HUD, NONE};
-use crate::model::spec::{Kind, Posting};
+use crate::model::options::Posting;
+use crate::model::spec::Kind;
 use crate::model::view::Check;
 use crate::model::{TaskId, name_of};
 

@@ -7,8 +7,9 @@ use crate::daemon::admission::{self, Inspected};
 use crate::daemon::engine::{Engine, Transaction};
 use crate::error::{Error, Result};
 use crate::model::machine::Event;
+use crate::model::options::{Dependency, Options};
 use crate::model::schedule::{Overlap, Schedule};
-use crate::model::spec::{DEFAULT_GRACE, Dependency, Job, Options, Submission};
+use crate::model::spec::{DEFAULT_GRACE, Job, Submission};
 use crate::model::{Inbox, TaskId, TaskRef};
 use crate::sys::files;
 

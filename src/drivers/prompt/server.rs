@@ -8,21 +8,20 @@ use serde_json::{Value, json};
 use ureq::Body;
 use ureq::http::{Response, Uri};
 
-use super::choice::{Choice, Efforts};
+use super::choice::Choice;
 use super::{End, limit, log, readable};
 use crate::client::caller;
 use crate::config::paths::Paths;
 use crate::config::runners::Token;
 use crate::config::secrets::check_token;
-use crate::drivers::Drive;
+use crate::drivers::driver::Drive;
 use crate::error::{Error, Result};
 use crate::http;
+use crate::model::outcome::Outcome;
 use crate::model::report::Answer;
 use crate::model::spec::Prompt;
-use crate::model::task::Outcome;
 use crate::model::text;
 
-pub const EFFORTS: Efforts = Efforts::OneOf(&["none", "minimal", "low", "medium", "high", "xhigh", "max"]);
 /// A stream spends some hundred bytes on each token.
 const LARGEST_BODY: u64 = 256 << 20;
 const LARGEST_ERROR: u64 = 64 << 10;

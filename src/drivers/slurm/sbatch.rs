@@ -7,7 +7,7 @@ use std::process::Command;
 use super::folder::Folder;
 use super::tools;
 use crate::error::{Error, Result};
-use crate::model::spec::Options;
+use crate::model::options::Options;
 
 /// Options that would take the job out of bgctl's sight: short name, long name, and what to do.
 const REFUSED: [(Option<&str>, &str, &str); 9] = [

@@ -1,7 +1,7 @@
 //! How a job ended, from three witnesses of which any may be missing: Slurm's state for it, the
 //! messages that Slurm left in its output, and the record that its script wrote.
 
-use crate::model::task::{Outcome, Phase, Reason};
+use crate::model::outcome::{Outcome, Phase, Reason};
 
 /// What `job.sh` wrote.
 #[derive(Clone, Debug, PartialEq)]

@@ -19,14 +19,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Drive;
 use super::away::{Away, SLOW, stopped};
+use super::driver::{Drive, Driver};
 use crate::client::{Client, fresh_key};
+use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::model::TaskId;
 use crate::model::location::Location;
-use crate::model::spec::{DEFAULT_GRACE, Job, Options, Submission, Target};
-use crate::model::task::{Outcome, Phase, Reason};
+use crate::model::options::Options;
+use crate::model::outcome::{Outcome, Phase, Reason};
+use crate::model::spec::{DEFAULT_GRACE, Job, Submission, Target};
 use crate::programs;
 use crate::protocol::requests::Grace;
 use crate::sys::crash;
@@ -35,40 +37,49 @@ use protocol::{Call, Reply, Sent};
 
 const RETRY: Duration = Duration::from_secs(1);
 
-pub fn check(job: &Job, Submission { options, environment, .. }: &Submission) -> Result<()> {
-    let host = options.location.host().unwrap_or_default();
-    let is_name = |c: char| c.is_alphanumeric() || "@._-+:/[]%".contains(c);
-    if host.is_empty() || host.starts_with('-') || !host.chars().all(is_name) {
-        return Err(Error::usage(
-            "--on takes a host as ssh does, such as big or user@big; put ports and options in ~/.ssh/config",
-        ));
-    }
-    if matches!(job, Job::Watch(Target::File { .. } | Target::Process { .. })) {
-        return Err(Error::usage("a file or a process is watched on its own machine; leave out --on"));
-    }
-    let mut here = environment.clone();
-    here.take(&options.env_names);
-    match programs::find("ssh".as_ref(), &here, Path::new("/")) {
-        Some(_) => Ok(()),
-        None => Err(Error::failed("--on needs ssh, which is not on PATH; install OpenSSH's client")),
-    }
+struct Ssh;
+
+pub fn offer<'a>(_: &'a Job, options: &Options) -> Option<&'a dyn Driver> {
+    matches!(options.location, Location::Ssh(..)).then_some(&Ssh)
 }
 
-pub fn drive(drive: &mut Drive) -> Result<Outcome> {
-    let caller = Caller::new(&drive.brief)?;
-    let mut follower = Follower { away: Away::resume(drive)?, caller, is_in_touch: false };
-    loop {
-        let cause = match follower.step() {
-            Ok(Some(outcome)) => return Ok(outcome),
-            Ok(None) | Err(Setback::Stop) => continue,
-            Err(Setback::Refused(cause)) if follower.away.handle.is_none() => {
-                return Err(Error::failed(cause));
-            }
-            Err(Setback::Refused(cause) | Setback::Unreachable(cause)) => cause,
-        };
-        follower.is_in_touch = false;
-        follower.away.set_unreachable(Some(cause));
-        follower.away.rest(RETRY)?;
+impl Driver for Ssh {
+    fn check(&self, job: &Job, submission: &Submission, _: &Settings) -> Result<()> {
+        let Submission { options, environment, .. } = submission;
+        let host = options.location.host().unwrap_or_default();
+        let is_name = |c: char| c.is_alphanumeric() || "@._-+:/[]%".contains(c);
+        if host.is_empty() || host.starts_with('-') || !host.chars().all(is_name) {
+            return Err(Error::usage(
+                "--on takes a host as ssh does, such as big or user@big; put ports and options in ~/.ssh/config",
+            ));
+        }
+        if matches!(job, Job::Watch(Target::File { .. } | Target::Process { .. })) {
+            return Err(Error::usage("a file or a process is watched on its own machine; leave out --on"));
+        }
+        let mut here = environment.clone();
+        here.take(&options.env_names);
+        match programs::find("ssh".as_ref(), &here, Path::new("/")) {
+            Some(_) => Ok(()),
+            None => Err(Error::failed("--on needs ssh, which is not on PATH; install OpenSSH's client")),
+        }
+    }
+
+    fn drive(&self, drive: &mut Drive) -> Result<Option<Outcome>> {
+        let caller = Caller::new(&drive.brief)?;
+        let mut follower = Follower { away: Away::resume(drive)?, caller, is_in_touch: false };
+        loop {
+            let cause = match follower.step() {
+                Ok(Some(outcome)) => return Ok(Some(outcome)),
+                Ok(None) | Err(Setback::Stop) => continue,
+                Err(Setback::Refused(cause)) if follower.away.handle.is_none() => {
+                    return Err(Error::failed(cause));
+                }
+                Err(Setback::Refused(cause) | Setback::Unreachable(cause)) => cause,
+            };
+            follower.is_in_touch = false;
+            follower.away.set_unreachable(Some(cause));
+            follower.away.rest(RETRY)?;
+        }
     }
 }
 
@@ -161,7 +172,7 @@ impl Follower<'_> {
         let call = Call::Start {
             sent: sent.clone(),
             job: brief.job.clone(),
-            options: Box::new(travelling(&brief.options)),
+            options: Box::new(brief.options.for_other_host()),
             env: brief.env.clone(),
         };
         crash::point("driver-before-submit");
@@ -187,23 +198,5 @@ impl Follower<'_> {
         let brief = &self.away.drive.brief;
         let asked = Client::new(brief.paths.clone(), Default::default()).call(Grace(brief.task));
         asked.ok().flatten().or(brief.stop).unwrap_or(DEFAULT_GRACE)
-    }
-}
-
-/// What the other host enforces. Retries, delays, wakes and notifications stay here.
-fn travelling(options: &Options) -> Options {
-    Options {
-        name: options.name.clone(),
-        cwd: options.cwd.clone(),
-        env_names: options.env_names.clone(),
-        timeout: options.timeout,
-        group: options.group.clone(),
-        priority: options.priority,
-        weight: options.weight,
-        gentle: options.gentle,
-        limits: options.limits,
-        log_max: options.log_max,
-        location: Location::new(options.location.backend(), options.location.slurm_args().into(), None),
-        ..Options::default()
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use zbus::{OwnedVariant, Variant};
 
-use crate::model::task::{Outcome, Phase, Reason};
+use crate::model::outcome::{Outcome, Phase, Reason};
 
 pub type Properties = HashMap<String, OwnedVariant>;
 

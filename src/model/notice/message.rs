@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::split::Limit;
 use super::{DEFAULT_ENTRY_TYPE, sentinel};
 use crate::model::amounts::{between, short_duration};
+use crate::model::outcome::{Outcome, Phase};
 use crate::model::spec::Kind;
-use crate::model::task::{Outcome, Phase, State, Task};
+use crate::model::task::{State, Task};
 use crate::model::{TaskId, text};
 
 const JOB_CHARS: usize = 80;

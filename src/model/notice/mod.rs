@@ -8,8 +8,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::TaskId;
-use super::spec::PostOn;
-use super::task::{Phase, Task};
+use crate::model::options::PostOn;
+use crate::model::outcome::Phase;
+use crate::model::task::Task;
 
 /// The channels that need no settings.
 pub const HUD: &str = "hud";

@@ -12,8 +12,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::TaskId;
+use crate::model::outcome::Phase;
 use crate::model::spec::Kind;
-use crate::model::task::Phase;
 use record::Record;
 use timing::Timing;
 

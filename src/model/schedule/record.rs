@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::TaskId;
-use crate::model::task::{Outcome, Phase};
+use crate::model::outcome::{Outcome, Phase};
 
 /// It outlasts the tasks, which may be cleared.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -60,7 +60,7 @@ impl Record {
 mod tests {
     use super::News::*;
     use super::*;
-    use crate::model::task::Reason;
+    use crate::model::outcome::Reason;
 
     #[test]
     fn a_failure_is_news_once_and_so_is_the_recovery() {
