@@ -309,3 +309,19 @@ fn the_driver_may_die_on_either_side_of_its_submission() {
         pair.expect_second_half(&task);
     }
 }
+
+#[test]
+#[ignore = "needs strace"]
+fn the_drivers_io_may_fail_on_either_side_of_its_submission() {
+    for point in ["driver-before-submit", "driver-after-submit"] {
+        for fault in common::faults::FAULTS {
+            let pair = Pair::new();
+            pair.here.with_fault(fault, || {
+                pair.here.arm(point, "1 stop");
+                let task = pair.halfway();
+                pair.there.open_gate("gate");
+                pair.expect_second_half(&task);
+            });
+        }
+    }
+}

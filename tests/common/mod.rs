@@ -3,6 +3,8 @@
 //! `BGCTL_TEST_BACKEND=systemd` runs the same tests on transient units; see `tests/on-systemd`.
 #![allow(dead_code)] // Each test program uses its own part of this.
 
+pub mod faults;
+
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};

@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 JOBS = ["exit 0", "exit 0", "exit 3", "echo needle; sleep 0.05", "seq 20000", "sleep 0.2 &", "sleep 999"]
-FLOOD = 80
+BACKLOG = 80
 
 
 def submit(chance: random.Random) -> None:
@@ -25,8 +25,8 @@ def submit(chance: random.Random) -> None:
     options += ["--timeout", "100ms"] if job == "sleep 999" else []
     lines = f"echo $BGCTL_TASK_ID >>starts; {job}\n" * chance.choice([1, 1, 1, 10])
     if chance.random() < 0.03:
-        options = ["--post-to", "log", "--backend", "process", "--group", "four"]
-        lines = "echo $BGCTL_TASK_ID >>starts; exit 0\n" * FLOOD
+        options = ["--post-to", "log", "--backend", chance.choice(["systemd", "process"]), "--group", "four"]
+        lines = "echo $BGCTL_TASK_ID >>starts; exit 0\n" * BACKLOG
     with open("ids", "a") as ids:
         subprocess.run(["bgctl", "run", *options, "--batch"], input=lines, text=True, stdout=ids, check=False)
 

@@ -11,9 +11,7 @@ from bed import PROGRAMS
 
 SESSION = """
     bgctl run /bin/echo traced; bgctl wakes --wait >/dev/null
-    mkfifo gate; bgctl run -c 'read <gate; exit 7'; bgctl wait 2 &
-    until grep -q Awaited trace; do sleep 0.05; done
-    bgctl status 2; echo >gate; wait $! || test $? = 7
+    mkfifo gate; bgctl wait $(bgctl run -c 'exit 7') || test $? = 7
     bgctl run cat gate; pid=$(bgctl status 3 --json | jq .keeper_pid)
     bgctl daemon stop; echo >gate; tail --pid=$pid -f /dev/null
 """
@@ -33,7 +31,7 @@ class Syncs(unittest.TestCase):
                 "BGCTL_HOME": f"{folder}/state",
                 "BGCTL_BACKEND": "process",
             }
-            traced = "trace=execve,pwrite64,write,sendto,fsync,fdatasync,rename,renameat,renameat2,unlink,unlinkat"
+            traced = "trace=execve,pwrite64,writev,sendto,fsync,fdatasync,rename,renameat,renameat2,unlink,unlinkat"
             strace = ["strace", "-f", "-y", "-s", "4200", "-e", traced, "-o", "trace"]
             subprocess.run(
                 [*strace, "bash", "-ec", SESSION], cwd=folder, env=env, check=True, capture_output=True, timeout=120
@@ -54,24 +52,25 @@ class Syncs(unittest.TestCase):
 
     def test_a_task_is_synced_before_its_id_is_given_or_its_keeper_told(self) -> None:
         self.assert_in_order(WAL_WRITE + ".*/bin/echo", WAL_SYNC, r'sendto.*\\"ids\\":\[1\]')
-        self.assert_in_order(WAL_WRITE + ".*Starting", WAL_SYNC, r'sendto.*\\"Run\\"')
+        self.assert_in_order(WAL_WRITE + ".*Starting.*boot", WAL_SYNC, r'writev.*\\"Run\\"')
 
-    def test_a_claim_is_synced_with_its_folder_before_the_command_starts(self) -> None:
+    def test_a_place_is_synced_and_a_claim_written_before_the_command_starts(self) -> None:
         claim = r'pwrite64\(\d+<[^>]*/run/[\w-]+>, "{\\"version'
-        self.assert_in_order(CLAIM_SYNC, r"fsync\(\d+<[^>]*/run>", claim, CLAIM_SYNC, r'execve\("/bin/echo"')
+        self.assert_in_order(WAL_WRITE + ".*Starting", WAL_SYNC, claim, r'execve\("/bin/echo"')
 
     def test_an_end_and_its_wake_are_synced_before_anyone_hears_of_them(self) -> None:
         self.assert_in_order(WAL_WRITE + ".*Ended", WAL_SYNC, r'sendto.*\\"completed\\"')
         self.assert_in_order(WAL_WRITE + ".*quoted data", WAL_SYNC, r'sendto.*\\"completed\\"')
 
-    def test_an_awaited_end_is_synced_in_its_record_or_the_database_before_wait_hears_of_it(self) -> None:
-        reply = next(index for index, call in enumerate(self.calls) if re.search(r'sendto.*\\"failed\\"', call))
-        in_record = rf'pwrite64[^\n]*"{{\\"task\\":2,.*{CLAIM_SYNC}.*Synced'
-        in_database = rf'{WAL_WRITE}[^\n]*\\"failed.*{WAL_SYNC}'
-        self.assertRegex("\n".join(self.calls[:reply]), re.compile(f"{in_record}|{in_database}", re.DOTALL))
+    def test_an_end_is_synced_before_wait_or_its_keeper_hears_of_it(self) -> None:
+        self.assert_in_order(WAL_WRITE + r'.*\\"failed', WAL_SYNC, r'sendto.*\\"failed\\"')
+        self.assert_in_order(WAL_WRITE + ".*Ended", WAL_SYNC, r"writev.*Committed")
 
     def test_the_log_and_the_record_are_synced_where_no_daemon_takes_them_in(self) -> None:
-        record = next(index for index, call in enumerate(self.calls) if re.search(r'pwrite64.*"{\\"task\\":3,', call))
+        record = next(
+            index for index, call in enumerate(self.calls) if re.search(r'pwrite64.*task\\":3,.*ended_at', call)
+        )
         after = "\n".join(self.calls[record:])
         self.assertRegex(after, r"fdatasync\(\d+<[^>]*/logs/3.log>")
         self.assertRegex(after, CLAIM_SYNC)
+        self.assertRegex(after, r"fsync\(\d+<[^>]*/run>")

@@ -162,15 +162,40 @@ fn the_next_daemon_finishes_a_change_that_nobody_repeats() {
     let bgctl = Scheduler::new();
     let add = ["schedule", "add", "x", "--every", "100d", "run", "true"];
     for (command, before, after) in [(&add[..], 0, 3), (&["schedule", "remove", "x"], 3, 0)] {
-        let daemon = bgctl.daemon_pid();
-        for point in ["client-after-send", "daemon-before-timer-call"] {
-            bgctl.arm(point, "1");
-        }
-        assert_eq!(bgctl.output(command).status.code(), None);
-        until("the daemon has crashed", || (!crate::common::is_alive(daemon)).then_some(()));
+        bgctl.arm("daemon-before-timer-call", "1 stop");
+        let mut client = bgctl.spawn(command);
+        let daemon = bgctl.await_stopped_program();
+        client.kill().and_then(|()| client.wait()).unwrap();
+        crate::common::kill(daemon);
+        fs::remove_file(bgctl.home.join("crash/stopped")).unwrap();
         assert_eq!(bgctl.unit_files().len(), before);
         // It waits for the timers' turn.
         bgctl.output(&["doctor"]);
         assert_eq!(bgctl.unit_files().len(), after);
+    }
+}
+
+#[cfg(debug_assertions)]
+#[test]
+#[ignore = "needs systemd"]
+fn an_error_at_a_call_leaves_timers_and_database_in_step() {
+    let bgctl = Scheduler::new();
+    let add = ["schedule", "add", "x", "--every", "100d", "run", "true"];
+    for fault in crate::common::faults::FAULTS {
+        let mut was_met = false;
+        for point in ["daemon-before-timer-call", "daemon-after-timer-call"] {
+            was_met |= bgctl.with_fault(fault, || {
+                bgctl.arm(point, "1 stop");
+                // A refusal names its cause, and leaves nothing behind.
+                if !bgctl.output(&add).status.success() {
+                    assert_eq!(bgctl.ok(&["schedule", "list", "--json"]), "[]\n", "{point} {fault:?}");
+                    bgctl.ok(&add);
+                }
+            });
+            assert_eq!(bgctl.unit_files().len(), 3, "{point} {fault:?}");
+            bgctl.ok(&["doctor"]);
+            bgctl.ok(&["schedule", "remove", "x"]);
+        }
+        assert!(was_met, "{fault:?}");
     }
 }

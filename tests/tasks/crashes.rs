@@ -195,3 +195,25 @@ fn what_wait_was_told_holds_whoever_dies_next() {
         assert_eq!((bg.wait(&task), bg.wakes().len()), (7, 1), "{point}");
     }
 }
+
+#[test]
+#[ignore = "needs strace"]
+fn a_record_that_no_daemon_takes_in_is_written_and_synced_whatever_fails() {
+    // Not `unlink`, with which a point says that it was reached.
+    for fault in
+        [faults::FAULTS[0], ("EIO", "pwrite64,fsync,fdatasync"), faults::FAULTS[2], faults::FAULTS[3]]
+    {
+        let bg = Instance::new();
+        bg.gate("gate");
+        let id = bg.shell("read <gate; exit 7");
+        let keeper = bg.await_state(&id, "running")["keeper_pid"].as_i64().unwrap();
+        bg.ok(&["daemon", "stop"]);
+        let synced = bg.arm("keeper-after-record-sync", "0");
+        bg.with_fault(fault, || {
+            bg.arm("keeper-before-record", "1 stop");
+            bg.open_gate("gate");
+            until("the keeper has gone", || (!is_alive(keeper)).then_some(()));
+        });
+        assert_eq!((synced.exists(), bg.wait(&id), bg.wakes().len()), (false, 7, 1), "{fault:?}");
+    }
+}

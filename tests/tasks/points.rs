@@ -3,11 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::process::{Child, Stdio};
 
-use rustix::process::Signal;
 use serde_json::Value;
 
+use crate::common::faults::{FAULTS, Fault};
 use crate::common::*;
 
 const CLIENT: [&str; 3] = ["client-before-send", "client-after-send", "client-after-reply"];
@@ -34,50 +33,10 @@ const DAEMON: [&str; 9] = [
 const UNITS: [&str; 2] = ["daemon-before-start-unit", "daemon-after-start-unit"];
 const ONCE: [&str; 2] = ["daemon-before-claim-removal", "daemon-before-stop"];
 
-/// Each error, with the calls that can really give it.
-const ERRORS: [(&str, &str); 4] = [
-    ("EMFILE", "?open,openat,pipe2,socket,socketpair,accept4,pidfd_open,timerfd_create,memfd_create"),
-    ("EIO", "pread64,pwrite64,fsync,fdatasync,?unlink,unlinkat"),
-    ("ENOSPC", "pwrite64,fsync,fdatasync,?rename,renameat,renameat2"),
-    ("ENOMEM", "?open,openat,sendto,recvfrom,connect,pidfd_open,?clone,clone3"),
-];
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Harm {
     Kill,
-    /// The first of each of these calls fails with this error.
-    Error(&'static str, &'static str),
-}
-
-/// Has strace take over the program that stands at its point, and lets that go on.
-fn inject(bg: &Instance, error: &str, calls: &str) -> Child {
-    let pid = bg.await_stopped_program();
-    let mut strace = bg.program("strace");
-    strace.args(["-qq", "-b", "execve", "-o", "trace", "-p", &pid.to_string()]);
-    strace.args([format!("--trace={calls}"), format!("--inject={calls}:error={error}:when=1")]);
-    let strace = strace.stderr(Stdio::null()).spawn().expect("this test needs strace");
-    until("strace has it", || {
-        fs::read_to_string(bg.path("trace")).ok().filter(|trace| trace.contains("stopped by"))
-    });
-    signal(pid, Signal::CONT);
-    strace
-}
-
-/// Returns whether harm was done.
-fn suffer(point: &str, passage: u32, harm: Harm) -> bool {
-    let bg = Instance::new();
-    let Harm::Error(error, calls) = harm else {
-        scenario(&bg, point, passage, harm);
-        return true;
-    };
-    let mut strace = std::thread::scope(|scope| {
-        let strace = scope.spawn(|| inject(&bg, error, calls));
-        scenario(&bg, point, passage, harm);
-        strace.join().unwrap()
-    });
-    let _ = rustix::process::kill_process(rustix::process::Pid::from_child(&strace), Signal::TERM);
-    strace.wait().unwrap();
-    fs::read_to_string(bg.path("trace")).unwrap().contains("(INJECTED)")
+    Error(Fault),
 }
 
 /// Two tasks share one slot, and a third is stopped. Each notes its start in a file.
@@ -201,18 +160,23 @@ fn scenario(bg: &Instance, point: &str, passage: u32, harm: Harm) {
 fn kill_at(points: &[&str], passages: &[u32]) {
     for point in points {
         for &passage in passages {
-            suffer(point, passage, Harm::Kill);
+            scenario(&Instance::new(), point, passage, Harm::Kill);
         }
     }
 }
 
-/// A program may end without making such a call, but most must have met their error.
-fn fail_at(points: &[&str], passages: &[u32]) {
-    let mut outcomes = Vec::new();
-    for (point, (error, calls)) in points.iter().flat_map(|point| ERRORS.map(|error| (point, error))) {
-        outcomes.extend(passages.iter().map(|&passage| suffer(point, passage, Harm::Error(error, calls))));
+/// A program may end before it makes such a call, but each error must be met somewhere.
+fn fail_at(points: &[&str], passages: &[u32], faults: &[Fault]) {
+    for &fault in faults {
+        let mut was_met = false;
+        for point in points {
+            for &passage in passages {
+                let bg = Instance::new();
+                was_met |= bg.with_fault(fault, || scenario(&bg, point, passage, Harm::Error(fault)));
+            }
+        }
+        assert!(was_met, "{fault:?}");
     }
-    assert!(outcomes.iter().filter(|&&was_met| was_met).count() * 4 >= outcomes.len(), "{outcomes:?}");
 }
 
 #[test]
@@ -241,24 +205,25 @@ fn the_daemon_may_die_over_a_call_to_systemd() {
 #[test]
 #[ignore = "needs strace"]
 fn a_clients_io_may_fail_anywhere() {
-    fail_at(&CLIENT, &[1]);
+    // It opens and writes no file after these.
+    fail_at(&CLIENT, &[1], &FAULTS[3..]);
 }
 
 #[test]
 #[ignore = "needs strace"]
 fn a_keepers_io_may_fail_anywhere() {
-    fail_at(&KEEPER, &[1]);
+    fail_at(&KEEPER, &[1], &FAULTS);
 }
 
 #[test]
 #[ignore = "needs strace"]
 fn the_daemons_io_may_fail_anywhere() {
-    fail_at(&DAEMON, &[1, 3]);
-    fail_at(&ONCE, &[1]);
+    fail_at(&[&DAEMON[..], &ONCE].concat(), &[1], &FAULTS);
+    fail_at(&DAEMON, &[3], &FAULTS);
 }
 
 #[test]
 #[ignore = "needs systemd"]
 fn an_error_may_come_with_a_call_to_systemd() {
-    fail_at(&UNITS, &[1, 2]);
+    fail_at(&UNITS, &[1, 2], &FAULTS);
 }
