@@ -212,3 +212,10 @@ fn state_and_settings_follow_the_xdg_variables() {
     succeeded(run.env("XDG_CONFIG_HOME", bg.path("xdg-config")).output().unwrap());
     assert_eq!(bg.status("1")["post_to"][0], "none");
 }
+
+#[test]
+fn a_task_that_nothing_holds_back_takes_input_as_soon_as_it_has_an_id() {
+    let bg = Instance::new();
+    let send_at_once = || (0..40).for_each(|_| drop(bg.ok(&["send", &bg.run(&["--stdin", "cat"]), "word"])));
+    std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(send_at_once))));
+}

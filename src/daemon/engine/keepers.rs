@@ -29,6 +29,7 @@ pub enum News {
 impl Transaction {
     pub(super) fn step_keeper(&mut self, name: &str, event: &Event) -> Result<Vec<Job>> {
         let (task, mut jobs) = (self.pool.get(name).and_then(Keeper::task), Vec::new());
+        let was_dispatch_due = self.is_dispatch_due;
         for action in self.pool.step(name, event) {
             let keeper = name.to_owned();
             match action {
@@ -41,16 +42,18 @@ impl Transaction {
                 Action::Do(job) => jobs.push(job),
             }
         }
-        if matches!(self.pool.get(name), Some(Keeper { state: State::Running(..), .. })) && !jobs.is_empty() {
+        let has_only_started = matches!(jobs[..], [Job::Follow(_)]);
+        if has_only_started {
             self.hold_up = None;
         }
+        // A start makes room for no other.
+        self.is_dispatch_due = was_dispatch_due || !has_only_started;
         if let Some(task) = task {
             self.changes.push(Change::Task(task));
             if !self.pool.has(task) {
                 self.answers.remove(&task);
             }
         }
-        self.is_dispatch_due = true;
         Ok(jobs)
     }
 

@@ -21,6 +21,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 use tokio::task::{spawn_local, yield_now};
@@ -40,6 +41,9 @@ pub use keepers::News;
 pub use subscriptions::Subscription;
 use subscriptions::Subscriptions;
 pub use transaction::{Effect, Machine, Transaction};
+
+/// A change that nothing waits for, such as a task's start, waits this long for a commit to share.
+const LINGER: Duration = Duration::from_millis(5);
 
 pub struct Engine {
     state: RefCell<Transaction>,
@@ -100,6 +104,13 @@ impl Engine {
         mut check: impl FnMut(&mut Transaction) -> Result<Option<T>>,
     ) -> Result<T> {
         let subscription = self.subscribe(changes);
+        let mut check = |state: &mut Transaction| {
+            // Else a task that is about to start could be taken for one that waits.
+            if state.is_dispatch_due {
+                state.dispatch()?;
+            }
+            check(state)
+        };
         loop {
             if let Some(outcome) = self.enter(&mut check).transpose() {
                 return self.committed().await.and(outcome);
@@ -188,7 +199,7 @@ impl Engine {
             }
             let (due, retry) = self.state.borrow().next_times();
             tokio::select! {
-                () = self.has_work.notified() => {}
+                () = self.has_work.notified() => self.linger().await,
                 () = tokio::time::sleep_until(retry.unwrap_or_else(Instant::now)), if retry.is_some() => {}
                 slept = alarm.sleep_until(due) => slept.unwrap_or_else(|error| self.end(Ending::Failure(error.into()))),
             }
@@ -217,6 +228,15 @@ impl Engine {
             self.has_work.notify_one();
         }
         outcome
+    }
+
+    async fn linger(&self) {
+        let deadline = Instant::now() + LINGER;
+        let is_awaited = || self.commits.receiver_count() > 0 || self.state.borrow().has_urgent_work();
+        while !is_awaited()
+            && !self.is_ending()
+            && timeout_at(deadline, self.has_work.notified()).await.is_ok()
+        {}
     }
 
     async fn committed(&self) -> Result<()> {

@@ -189,4 +189,8 @@ impl Transaction {
     pub(super) fn has_work(&self) -> bool {
         self.store.has_uncommitted() || !self.effects.is_empty() || self.is_dispatch_due
     }
+
+    pub(super) fn has_urgent_work(&self) -> bool {
+        self.is_dispatch_due || self.effects.iter().any(|effect| !matches!(effect, Effect::Journal(..)))
+    }
 }
