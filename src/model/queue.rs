@@ -136,6 +136,13 @@ impl Queue {
         }
     }
 
+    /// Keeps a task from starting until it is next updated.
+    pub fn hold(&mut self, task: TaskId) {
+        if self.obstacle(task).is_some() {
+            self.reconsider(task, |entry| entry.position = Position::Held);
+        }
+    }
+
     /// Holds a task back for good, since this dependency did not complete.
     pub fn doom(&mut self, task: TaskId, dependency: TaskId) {
         if self.contains(task) {

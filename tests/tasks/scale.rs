@@ -81,3 +81,17 @@ fn a_stop_of_many_goes_on_when_its_caller_is_killed() {
     );
     assert_eq!(bg.json(&["list", "--state", "stopped"]).as_array().unwrap().len(), 1600);
 }
+
+#[test]
+fn no_task_starts_while_a_stop_of_many_is_under_way() {
+    let bg = Instance::new();
+    let first = bg.run(&["--group", "queue", "sleep", "999"]);
+    bg.await_state(&first, "running");
+    let rest = bg.batch(&["--group", "queue"], &"echo >>starts\n".repeat(4000));
+    // The newest is stopped first, and it is the one that holds the slot.
+    let newest = bg.run(&["--group", "queue", "--priority", "1", "sleep", "999"]);
+    bg.ok(&["stop", &first]);
+    bg.await_state(&newest, "running");
+    bg.ok(&["stop", "--group", "queue"]);
+    assert_eq!((bg.path("starts").exists(), bg.end(&rest[0]).0), (false, "stopped".into()));
+}

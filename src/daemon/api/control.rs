@@ -72,14 +72,14 @@ fn apply_to_all(
     event: Event,
 ) -> Result<impl Future<Output = Result<()>> + use<>> {
     let (engine, rest) = (engine.clone(), ids.split_off(ids.len().min(PAGE)));
-    let apply = move |tx: &mut Transaction, page: &[TaskId]| {
-        page.iter().try_for_each(|&id| tx.apply(id, event.clone()))
-    };
-    apply(tx, &ids)?;
+    ids.iter().try_for_each(|&id| tx.apply(id, event.clone()))?;
+    if !matches!(event, Event::Resume) {
+        rest.iter().for_each(|&id| tx.hold(id));
+    }
     let later = spawn_local(async move {
         for page in rest.chunks(PAGE) {
             yield_now().await;
-            engine.transact(|tx| apply(tx, page)).await?;
+            engine.transact(|tx| page.iter().try_for_each(|&id| tx.apply(id, event.clone()))).await?;
         }
         Ok(())
     });

@@ -105,8 +105,9 @@ impl Engine {
     ) -> Result<T> {
         let subscription = self.subscribe(changes);
         let mut check = |state: &mut Transaction| {
-            // Else a task that is about to start could be taken for one that waits.
-            if state.is_dispatch_due {
+            // Else a task that is about to start could be taken for one that waits. Skips, of which
+            // there may be many, are left to the commits.
+            if state.is_dispatch_due && state.queue.next_doomed().is_none() {
                 state.dispatch()?;
             }
             check(state)

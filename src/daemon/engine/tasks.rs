@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::model::machine::{self, Effect, Event};
 use crate::model::options::Options;
 use crate::model::outcome::Phase;
-use crate::model::queue::GroupRules;
+use crate::model::queue::{GroupRules, Obstacle};
 use crate::model::spec::Job;
 use crate::model::task::{Life, Task};
 use crate::model::{Inbox, TaskId};
@@ -51,10 +51,16 @@ impl Transaction {
         if self.queue.contains(id) { self.step(&mut self.task(id)?, event) } else { Ok(()) }
     }
 
+    /// For a task that a later transaction is to stop or pause. It is not stored.
+    pub fn hold(&mut self, id: TaskId) {
+        self.queue.hold(id);
+    }
+
     pub(super) fn step(&mut self, task: &mut Task, event: Event) -> Result<()> {
         let (now, earlier) = (Timestamp::now(), task.life.clone());
         let effects = machine::step(&mut task.life, &task.options, event, now);
-        if task.life != earlier {
+        // A hold ends with the event that it was for, even one that changes nothing.
+        if task.life != earlier || self.queue.obstacle(task.id) == Some(Obstacle::Resume) {
             self.store.save_life(task, earlier.phase())?;
             self.queue.update(task, now);
             self.is_dispatch_due = true;
