@@ -78,3 +78,8 @@ impl<T, E: Display> Context<T> for Result<T, E> {
         self.map_err(|cause| Error::failed(format!("{attempt}: {cause}")))
     }
 }
+
+/// For a step that cannot wait for its error to pass, and so gets one more try at once.
+pub fn twice<T, E>(mut step: impl FnMut() -> std::result::Result<T, E>) -> std::result::Result<T, E> {
+    step().or_else(|_| step())
+}

@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime};
 use bgctl::model::TaskId;
 use bgctl::model::claim::{Claim, Exit, Record, Status};
 use bgctl::model::keeper::{
-    Action, Event, Fault, Job, Keeper, Origin, Presence, Profile, Reuse, RunId, State,
+    Action, Chore, Event, Fault, Keeper, Origin, Presence, Profile, Reuse, RunId, State,
 };
-use bgctl::model::machine::{self, Effect};
+use bgctl::model::machine::{self, Consequence};
 use bgctl::model::options::{Limits, Options};
 use bgctl::model::outcome::{Phase, Reason};
 use bgctl::model::pool::Pool;
@@ -203,11 +203,11 @@ impl World {
             match action {
                 Action::Apply(task, event) => {
                     assert_eq!(task, TASK);
-                    let effects =
+                    let consequences =
                         machine::step(&mut self.life, &Options::default(), event, Timestamp::UNIX_EPOCH);
-                    self.ends += usize::from(effects.contains(&Effect::Ended));
+                    self.ends += usize::from(consequences.contains(&Consequence::Ended));
                 }
-                Action::Do(Job::Settle { orphaned, .. }) => {
+                Action::Do(Chore::Settle { orphaned, .. }) => {
                     assert!(
                         orphaned.is_none() || !self.has_rebooted,
                         "a pid of an earlier boot is signalled"
@@ -226,7 +226,7 @@ impl World {
                     assert!(!self.is_alive && self.life.place().is_none());
                     self.is_forgotten = true;
                 }
-                Action::Do(Job::Follow(_)) | Action::Unpark(_) | Action::HoldUp(_) | Action::Dismiss => {}
+                Action::Do(Chore::Follow(_)) | Action::Unpark(_) | Action::HoldUp(_) | Action::Dismiss => {}
             }
         }
         must_settle

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use bgctl::model::bytes::Bytes;
 use bgctl::model::claim::{Claim, Exit, Record};
-use bgctl::model::machine::{self, Effect, Event};
+use bgctl::model::machine::{self, Consequence, Event};
 use bgctl::model::options::{Dependency, Options};
 use bgctl::model::outcome::Phase;
 use bgctl::model::pattern::Pattern;
@@ -99,8 +99,8 @@ fn record_of(task: u64, attempt: u32, exit: Exit, ended_at: SystemTime) -> Recor
 impl World {
     fn apply(&mut self, index: usize, event: Event) {
         let task = &mut self.tasks[index];
-        let effects = machine::step(&mut task.life, &task.options, event, self.now);
-        self.ends[index] += u32::from(effects.contains(&Effect::Ended));
+        let consequences = machine::step(&mut task.life, &task.options, event, self.now);
+        self.ends[index] += u32::from(consequences.contains(&Consequence::Ended));
         self.queue.update(task, self.now);
         if let Some((doomed, dependency)) = self.queue.next_doomed() {
             self.apply(doomed.0 as usize, Event::DependencyFailed(dependency));

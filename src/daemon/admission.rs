@@ -56,7 +56,7 @@ impl Inspected {
     pub fn judge(&mut self, tx: &Transaction, backends: &Backends, own_inbox: &Inbox) -> Result<()> {
         let (findings, options) = (self.findings.clone()?, &mut self.submission.options);
         if files::disk_is_full() {
-            let folder = tx.machine().paths.state.display();
+            let folder = tx.host().paths.state.display();
             return Err(Error::failed(format!(
                 "the disk of {folder} is full; make room, with bgctl clear for one"
             )));

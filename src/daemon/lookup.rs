@@ -114,7 +114,7 @@ pub fn view(tx: &Transaction, mut task: Task) -> Result<TaskView> {
             .context(format_args!("cannot read the report of task {}", task.id))?;
         task.life.report = report.filter(|report| report.attempt == task.life.attempt).map(Box::new);
     }
-    let backend = if tx.machine().scope.is_some() { Backend::Systemd } else { Backend::Process };
+    let backend = if tx.host().scope.is_some() { Backend::Systemd } else { Backend::Process };
     let mut view = TaskView::new(&task, tx.log_path(task.id), backend);
     view.waiting_for = view.waiting_for.or_else(|| obstacle(tx, &task));
     if task.life.end().is_some()

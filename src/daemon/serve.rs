@@ -14,7 +14,7 @@ use tokio::time::sleep;
 
 use super::api::caller::Parts;
 use super::descriptors::Budget;
-use super::engine::{Effect, Ending, Engine, Machine};
+use super::engine::{Effect, Ending, Engine, Host};
 use super::instance::Instance;
 use super::launch::{self, RESTART_STATUS};
 use super::links::{self, Links, Survey};
@@ -116,11 +116,11 @@ async fn start(instance: &Instance, budget: &Budget) -> Result<Daemon> {
     let scope = backends.manager.as_ref().ok().map(|manager| manager.scope.clone());
     let (logout, alarms) = (Logout::new(scope.as_ref()), (Alarm::new()?, Alarm::new()?));
     let (state, program) = (paths.state.display().to_string(), paths::program("bgctld")?);
-    let machine = Machine { paths, boot: boot.clone(), scope, program, most_keepers: budget.keepers };
+    let host = Host { paths, boot: boot.clone(), scope, program, most_keepers: budget.keepers };
 
     let mut survey = Survey::take().context("cannot find the keepers")?;
     let (engine, keepers) =
-        Engine::recover(store, machine, &survey.files).map_err(|error| match error.kind {
+        Engine::recover(store, host, &survey.files).map_err(|error| match error.kind {
             Kind::Store => {
                 Error::failed(format!("{error}; it may be damaged, and was left as it is in {state}"))
             }

@@ -15,6 +15,7 @@ use super::meter::Meter;
 use super::output::Output;
 use super::spawn::{self, Command, Streams};
 use super::station::{Station, daemon_launcher};
+use crate::error::twice;
 use crate::model::claim::{Cause, Claim, Exit, Record};
 use crate::model::options::Stdin;
 use crate::model::spec::DEFAULT_GRACE;
@@ -82,7 +83,7 @@ pub fn run(station: &mut Station, assignment: Assignment) -> io::Result<Afterwar
     };
     station.link.send(&Notice::Trouble(format!("cannot start the command: {trouble}")));
     // A blank claim has the task queued again.
-    station.file.write(None, None).or_else(|_| station.file.write(None, None))?;
+    twice(|| station.file.write(None, None))?;
     Ok(Afterwards::Leave)
 }
 

@@ -51,7 +51,7 @@ pub enum State {
     Assigned(RunId),
     /// The command counts as started. The claim is `None` while the file has none to show.
     Running(RunId, Option<Claim>),
-    /// The run is over. Its end waits for [`Job::Settle`].
+    /// The run is over. Its end waits for [`Chore::Settle`].
     Ending(RunId, Option<Claim>, Option<Record>),
     /// The end is recorded, and the keeper holds its leftovers.
     Lingering(RunId, Claim),
@@ -68,7 +68,7 @@ pub enum Event {
     /// With the task's batch, if it has one.
     Assign(RunId, Option<TaskId>),
     Seen(Presence, Box<Status>),
-    /// The last [`Job::Settle`] is done. With the driver's report, if there is one.
+    /// The last [`Chore::Settle`] is done. With the driver's report, if there is one.
     Settled(Option<Box<Report>>),
     Dismiss,
 }
@@ -102,12 +102,12 @@ pub enum Action {
     Dismiss,
     /// Remove its file.
     Forget,
-    Do(Job),
+    Do(Chore),
 }
 
 /// Work that takes I/O.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Job {
+pub enum Chore {
     /// Read the task's output as it comes.
     Follow(TaskId),
     /// End what a dead keeper has left of this claim, and read the output up to `log_end`. So a task
@@ -146,9 +146,12 @@ impl RunId {
     }
 
     /// A file may still speak of the keeper's last run.
-    fn filter(self, status: &Status) -> (Option<Claim>, Option<Record>) {
-        let is_own = |record: &Record| (record.task, record.run) == (self.task.0, self.number);
-        (status.claim.clone().filter(|claim| Self::of(claim) == self), status.record.clone().filter(is_own))
+    fn claim_in(self, status: &Status) -> Option<Claim> {
+        status.claim.clone().filter(|claim| Self::of(claim) == self)
+    }
+
+    fn record_in(self, status: &Status) -> Option<Record> {
+        status.record.clone().filter(|record| (record.task, record.run) == (self.task.0, self.number))
     }
 }
 
@@ -169,7 +172,7 @@ impl Keeper {
     pub fn unplaced(origin: Origin, status: &Status) -> Self {
         let state = match &status.claim {
             Some(claim) => {
-                after(RunId::of(claim), Some(claim.clone()), RunId::of(claim).filter(status).1.as_ref())
+                after(RunId::of(claim), Some(claim.clone()), RunId::of(claim).record_in(status).as_ref())
             }
             None => State::Finishing,
         };
@@ -240,7 +243,7 @@ impl Keeper {
                 Dismissed
             }
 
-            (Assigned(run), Seen(presence, status)) => match run.filter(status) {
+            (Assigned(run), Seen(presence, status)) => match (run.claim_in(status), run.record_in(status)) {
                 // The claim is written again, with the pid, as soon as there is one.
                 (None | Some(Claim { command: None, .. }), None) if *presence == Busy => return None,
                 (None, None) if status.is_intact => {
@@ -253,23 +256,25 @@ impl Keeper {
                 _ => Running(run, None),
             },
 
-            (Running(run, known), Seen(presence, status)) => match run.filter(status) {
-                (Some(claim), _) if known.as_ref() != Some(&claim) => {
-                    if known.is_none() {
-                        actions.push(Action::Apply(run.task, machine::Event::Claimed(claim.clone())));
-                        actions.push(Action::Do(Job::Follow(run.task)));
+            (Running(run, known), Seen(presence, status)) => {
+                match (run.claim_in(status), run.record_in(status)) {
+                    (Some(claim), _) if known.as_ref() != Some(&claim) => {
+                        if known.is_none() {
+                            actions.push(Action::Apply(run.task, machine::Event::Claimed(claim.clone())));
+                            actions.push(Action::Do(Chore::Follow(run.task)));
+                        }
+                        Running(run, Some(claim))
                     }
-                    Running(run, Some(claim))
+                    (_, None) if *presence == Busy => return None,
+                    (_, record) => {
+                        let is_orphaned = record.is_none() && self.origin != Origin::EarlierBoot;
+                        let orphaned = known.clone().filter(|_| is_orphaned);
+                        let log_end = record.as_ref().map_or(u64::MAX, |record| record.log_end);
+                        actions.push(Action::Do(Chore::Settle { task: run.task, orphaned, log_end }));
+                        Ending(run, known, record)
+                    }
                 }
-                (_, None) if *presence == Busy => return None,
-                (_, record) => {
-                    let is_orphaned = record.is_none() && self.origin != Origin::EarlierBoot;
-                    let orphaned = known.clone().filter(|_| is_orphaned);
-                    let log_end = record.as_ref().map_or(u64::MAX, |record| record.log_end);
-                    actions.push(Action::Do(Job::Settle { task: run.task, orphaned, log_end }));
-                    Ending(run, known, record)
-                }
-            },
+            }
             (Assigned(_) | Running(..), Assign(..) | Settled(_) | Event::Dismiss) => return None,
 
             (Ending(run, claim, record), Settled(report)) => {
@@ -290,11 +295,11 @@ impl Keeper {
             (Ending(..) | Orphaned(_), Seen(..) | Assign(..) | Event::Dismiss) => return None,
 
             (Lingering(run, known), Seen(Busy, status)) => {
-                Lingering(run, run.filter(status).0.filter(|claim| *claim != known)?)
+                Lingering(run, run.claim_in(status).filter(|claim| *claim != known)?)
             }
             // Without their keeper nothing could stop them, and nothing would log them.
             (Lingering(run, claim), Seen(Presence::Gone(_), _)) if self.origin != Origin::EarlierBoot => {
-                actions.push(Action::Do(Job::Settle { task: run.task, orphaned: Some(claim), log_end: 0 }));
+                actions.push(Action::Do(Chore::Settle { task: run.task, orphaned: Some(claim), log_end: 0 }));
                 Orphaned(run)
             }
             (Lingering(run, _), Seen(Ready | Presence::Gone(_), _)) | (Orphaned(run), Settled(_)) => {

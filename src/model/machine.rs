@@ -1,5 +1,5 @@
-//! A task's state machine. Live running and recovery feed it the same events, and an event that comes
-//! twice changes nothing the second time.
+//! A task's state machine. Live running and recovery feed it the same events, and news of a run that
+//! comes twice changes nothing the second time.
 
 use std::time::Duration;
 
@@ -45,8 +45,9 @@ pub enum Event {
     Resume,
 }
 
+/// What the same transaction is to say or do about a step.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Effect {
+pub enum Consequence {
     Started,
     Paused,
     Resumed,
@@ -57,7 +58,7 @@ pub enum Effect {
     Instruct,
 }
 
-pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) -> Vec<Effect> {
+pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) -> Vec<Consequence> {
     use Event::*;
     use State::{Ended, Queued, Running, Starting, Suspended};
 
@@ -119,15 +120,15 @@ pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) ->
         (Starting(_) | Running(_), Placed(_) | FalseStart(_) | DependencyFailed(_) | Refused(_)) => vec![],
         (Starting(_) | Running(_), Stop { grace }) => {
             (life.stop, life.paused) = (Some(grace), false);
-            vec![Effect::Instruct]
+            vec![Consequence::Instruct]
         }
         (Queued { .. } | Suspended { .. } | Starting(_) | Running(_), Pause) => set_paused(life, true),
         (Queued { .. } | Starting(_) | Running(_), Resume) => set_paused(life, false),
     }
 }
 
-fn start(life: &mut Life, place: Place, claim: Option<Claim>, now: Timestamp) -> Vec<Effect> {
-    let effect = if life.resumes() { Effect::Resumed } else { Effect::Started };
+fn start(life: &mut Life, place: Place, claim: Option<Claim>, now: Timestamp) -> Vec<Consequence> {
+    let consequence = if life.resumes() { Consequence::Resumed } else { Consequence::Started };
     let claim = claim.as_ref();
     life.runs.push(Run {
         attempt: life.attempt,
@@ -144,23 +145,23 @@ fn start(life: &mut Life, place: Place, claim: Option<Claim>, now: Timestamp) ->
         dropped: 0,
     });
     (life.state, life.false_starts) = (State::Running(place), 0);
-    vec![effect]
+    vec![consequence]
 }
 
-fn set_paused(life: &mut Life, paused: bool) -> Vec<Effect> {
+fn set_paused(life: &mut Life, paused: bool) -> Vec<Consequence> {
     if life.paused == paused || life.stop.is_some() {
         return vec![];
     }
     life.paused = paused;
-    vec![if paused { Effect::Paused } else { Effect::Resumed }, Effect::Instruct]
+    vec![if paused { Consequence::Paused } else { Consequence::Resumed }, Consequence::Instruct]
 }
 
-fn end(life: &mut Life, at: Timestamp, outcome: Outcome) -> Vec<Effect> {
+fn end(life: &mut Life, at: Timestamp, outcome: Outcome) -> Vec<Consequence> {
     (life.state, life.paused, life.stop) = (State::Ended { at, outcome }, false, None);
-    vec![Effect::Ended]
+    vec![Consequence::Ended]
 }
 
-fn requeue(life: &mut Life, options: &Options, now: Timestamp) -> Vec<Effect> {
+fn requeue(life: &mut Life, options: &Options, now: Timestamp) -> Vec<Consequence> {
     // What runs elsewhere is not stopped until a driver has gone and stopped it.
     if life.stop.is_some() && (options.location.is_here() || !life.resumes()) {
         return end(life, now, Outcome::new(Phase::Stopped, Reason::User));
@@ -177,7 +178,7 @@ fn conclude(
     of_process: Outcome,
     by_itself: bool,
     report: Option<Box<Report>>,
-) -> Vec<Effect> {
+) -> Vec<Consequence> {
     let report = report.filter(|report| report.attempt == life.attempt);
     let believed = report.as_ref().filter(|_| by_itself || !options.location.is_here());
     let (reported, resume_at) =
@@ -189,7 +190,7 @@ fn conclude(
             return requeue(life, options, at);
         }
         life.state = State::Suspended { until };
-        return vec![Effect::Paused];
+        return vec![Consequence::Paused];
     }
     let driver_was_cut_off = of_process.state == Phase::Interrupted || of_process.signal.is_some();
     if !options.location.is_here() && reported.is_none() && driver_was_cut_off {
@@ -202,7 +203,7 @@ fn conclude(
         let back_off = Duration::from_secs(1 << (life.attempt - 1).min(16)).min(LONGEST_BACK_OFF);
         life.attempt += 1;
         life.state = State::Queued { not_before: at.checked_add(back_off).ok() };
-        return vec![Effect::Requeued];
+        return vec![Consequence::Requeued];
     }
     end(life, at, outcome)
 }

@@ -186,7 +186,7 @@ impl Queue {
         });
         let ((.., task), group, weight) = heads.min_by_key(|(rank, ..)| *rank)?;
         let free = group.freed.iter().copied().chain(group.first_unused..);
-        let free = free.take_while(|&slot| Some(slot) < group.rules.slots);
+        let free = free.take_while(|&slot| group.rules.slots.is_some_and(|slots| slot < slots));
         Some((task, free.take(weight as usize).collect()))
     }
 

@@ -194,3 +194,25 @@ fn a_heavy_task_is_told_all_of_its_slots() {
     let id = bg.run(&["--group", "gpu", "--weight", "2", "-c", "echo $BGCTL_SLOT $BGCTL_SLOTS"]);
     assert_eq!((bg.wait(&id), &*bg.log(&id)), (0, "1 1,2\n"));
 }
+
+#[test]
+fn a_daemon_that_is_stopped_amid_short_tasks_stays_stopped() {
+    let bg = Instance::new();
+    bg.ok(&["group", "set", "few", "--slots", "4"]);
+    bg.batch(&["--group", "few"], &"echo >>starts\n".repeat(5000));
+    let starts = || fs::read(bg.path("starts")).map_or(0, |starts| starts.len());
+    for _ in 0..5 {
+        bg.daemon_pid();
+        let goal = starts() + 20;
+        until("tasks turn over", || (starts() > goal).then_some(()));
+        bg.ok(&["daemon", "stop"]);
+        // A keeper that takes the stop for a crash becomes the next daemon's launcher.
+        let works_here = |entry: fs::DirEntry| {
+            fs::read_link(entry.path().join("cwd")).is_ok_and(|folder| folder == bg.home)
+        };
+        until("the daemon and its keepers have gone", || {
+            let is_left = fs::read_dir("/proc").unwrap().flatten().any(works_here);
+            (!is_left).then_some(())
+        });
+    }
+}

@@ -82,7 +82,7 @@ pub async fn end(caller: &Caller, EndConversation(inbox): EndConversation) -> Re
 
 /// Notes that it is under way, and says whether it has inherited from another.
 fn open(tx: &mut Transaction, join: &Join) -> Result<(Conversation, bool)> {
-    let boot = tx.machine().boot.clone();
+    let boot = tx.host().boot.clone();
     let mut conversation = behind_guess(tx, &join.conversation)?;
     let known = tx.store().conversation(&conversation.inbox, &boot)?;
     let mut ended = Vec::new();
@@ -142,7 +142,7 @@ fn hand_over(tx: &mut Transaction, from: &Inbox, to: &Inbox) -> Result<()> {
 /// Newest first.
 fn of_host(tx: &Transaction, agent: &str, host: Option<Identity>) -> Result<Vec<Conversation>> {
     let Some(host) = host else { return Ok(Vec::new()) };
-    let mut found = tx.store().conversations_of_pid(agent, host.pid, &tx.machine().boot)?;
+    let mut found = tx.store().conversations_of_pid(agent, host.pid, &tx.host().boot)?;
     found.retain(|conversation| conversation.host == Some(host));
     Ok(found)
 }

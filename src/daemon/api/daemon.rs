@@ -108,7 +108,7 @@ fn limits(backends: &Backends) -> Check {
 }
 
 fn state(tx: &Transaction) -> Result<Check> {
-    let folder = tx.machine().paths.state.display();
+    let folder = tx.host().paths.state.display();
     Ok(match files::disk_is_full() {
         true => Check::broken(
             "state",
@@ -121,13 +121,12 @@ fn state(tx: &Transaction) -> Result<Check> {
 
 fn settings(tx: &Transaction) -> Check {
     match tx.settings().current() {
-        Ok(_) if tx.machine().paths.config.exists() => {
-            Check::ok("settings", tx.machine().paths.config.display().to_string())
+        Ok(_) if tx.host().paths.config.exists() => {
+            Check::ok("settings", tx.host().paths.config.display().to_string())
         }
-        Ok(_) => Check::ok(
-            "settings",
-            format!("the defaults; there is no {}", tx.machine().paths.config.display()),
-        ),
+        Ok(_) => {
+            Check::ok("settings", format!("the defaults; there is no {}", tx.host().paths.config.display()))
+        }
         Err(fault) => {
             Check::broken("settings", fault.message, "mend that line; new tasks are refused until then")
         }

@@ -177,7 +177,7 @@ fn view(tx: &Transaction, caller: &Caller, name: String, schedule: Schedule) -> 
     };
     let ((last_state, last_result), (last_task, last_run)) = (last.unzip(), record.last.unzip());
     Ok(ScheduleView {
-        unit: timer_name(&tx.machine().paths.tag(), &name),
+        unit: timer_name(&tx.host().paths.tag(), &name),
         name,
         when: timing.describe(),
         paused,

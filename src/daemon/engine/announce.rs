@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::transaction::Transaction;
-use crate::error::Result;
+use crate::error::{Result, twice};
 use crate::model::notice::Occasion;
 use crate::model::notice::message::{Message, QUOTE_SOURCE_CHARS};
 use crate::model::options::PostOn;
@@ -119,5 +119,5 @@ fn log_tail(task: &Task, chars: usize) -> String {
     if task.life.runs.is_empty() {
         return String::new();
     }
-    read().or_else(|_| read()).unwrap_or_else(|error| format!("[bgctl cannot read the log: {error}]"))
+    twice(read).unwrap_or_else(|error| format!("[bgctl cannot read the log: {error}]"))
 }

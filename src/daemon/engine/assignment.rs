@@ -25,11 +25,7 @@ pub fn new(
         Job::Line(line) if options.location.is_here() => {
             (Vec::new(), Some(line.clone()), options.stdin.clone())
         }
-        _ => (
-            vec![state.machine.program.clone().into(), "drive".into()],
-            None,
-            brief(state, task, travelling)?,
-        ),
+        _ => (vec![state.host.program.clone().into(), "drive".into()], None, brief(state, task, travelling)?),
     };
     let this_attempt = task.life.runs.iter().filter(|run| run.attempt == task.life.attempt);
     let used = this_attempt.map(|run| run.duration).sum();
@@ -55,6 +51,7 @@ pub fn new(
     Ok(Assignment { cwd: "/".into(), timeout: None, gentle: false, limits: Limits::default(), ..assignment })
 }
 
+/// One that describes this task alone also belongs in the client's `NOT_INHERITED`.
 fn add_variables(environment: &mut Environment, task: &Task, slots: &[u32]) {
     environment.set("BGCTL_TASK_ID", task.id.to_string());
     if let Some(slot) = slots.first() {
@@ -70,7 +67,7 @@ fn add_variables(environment: &mut Environment, task: &Task, slots: &[u32]) {
 
 fn brief(state: &Transaction, task: &Task, env: Vec<(Bytes, Bytes)>) -> Result<Stdin> {
     let brief = Brief {
-        paths: state.machine.paths.clone(),
+        paths: state.host.paths.clone(),
         task: task.id,
         created_at: task.created_at,
         attempt: task.life.attempt,
@@ -80,7 +77,7 @@ fn brief(state: &Transaction, task: &Task, env: Vec<(Bytes, Bytes)>) -> Result<S
         stop: task.life.stop,
         log_start: LogReader::length_of(task).context("cannot read its log")?,
         env,
-        scope: state.machine.scope.clone(),
+        scope: state.host.scope.clone(),
     };
     Ok(Stdin::Given(Bytes(serde_json::to_vec(&brief).context("cannot brief its driver")?)))
 }

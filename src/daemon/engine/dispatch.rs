@@ -73,7 +73,7 @@ impl Transaction {
             (Obstacle::Keeper | Obstacle::Turn, Some((cause, _))) => Some(format!("another try: {cause}")),
             (Obstacle::Turn, None) if self.pool.is_full() => Some(format!(
                 "another task to end: the daemon's limit on open files allows {} at once",
-                self.machine.most_keepers
+                self.host.most_keepers
             )),
             _ => None,
         }
@@ -117,8 +117,8 @@ impl Transaction {
         let Some(environment) = self.store.environment(task.id)? else {
             return self.step(&mut task, Event::Refused("the database cannot read its environment".into()));
         };
-        let unit = (profile != Profile::Process).then(|| unit_name(&self.machine.paths, &keeper));
-        let place = Place { keeper: keeper.clone(), unit, slots, boot: Some(self.machine.boot.clone()) };
+        let unit = (profile != Profile::Process).then(|| unit_name(&self.host.paths, &keeper));
+        let place = Place { keeper: keeper.clone(), unit, slots, boot: Some(self.host.boot.clone()) };
         if needs_driver(&task.job, &task.options) {
             self.refresh_settings();
         }
@@ -147,7 +147,7 @@ impl Transaction {
 
     fn profile(&self, task: &Task) -> Profile {
         let options = &task.options;
-        match (&options.location, &self.machine.scope) {
+        match (&options.location, &self.host.scope) {
             (Location::Here(Backend::Systemd), _) | (Location::Here(Backend::Auto), Some(_)) => {
                 Profile::Unit { gentle: options.gentle, limits: options.limits }
             }

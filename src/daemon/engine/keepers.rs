@@ -8,7 +8,7 @@ use super::transaction::{Effect, Transaction};
 use crate::error::Result;
 use crate::model::TaskId;
 use crate::model::change::Change;
-use crate::model::keeper::{Action, Event, Job, Keeper, State};
+use crate::model::keeper::{Action, Chore, Event, Keeper, State};
 use crate::model::task::Task;
 use crate::protocol::keeper::Order;
 
@@ -27,8 +27,8 @@ pub enum News {
 }
 
 impl Transaction {
-    pub(super) fn step_keeper(&mut self, name: &str, event: &Event) -> Result<Vec<Job>> {
-        let (task, mut jobs) = (self.pool.get(name).and_then(Keeper::task), Vec::new());
+    pub(super) fn step_keeper(&mut self, name: &str, event: &Event) -> Result<Vec<Chore>> {
+        let (task, mut chores) = (self.pool.get(name).and_then(Keeper::task), Vec::new());
         let was_dispatch_due = self.is_dispatch_due;
         for action in self.pool.step(name, event) {
             let keeper = name.to_owned();
@@ -39,22 +39,22 @@ impl Transaction {
                 Action::Acknowledge => self.effects.push(Effect::Order { keeper, order: Order::Committed }),
                 Action::Dismiss => self.effects.push(Effect::Dismiss(keeper)),
                 Action::Forget => self.effects.push(Effect::Forget(keeper)),
-                Action::Do(job) => jobs.push(job),
+                Action::Do(chore) => chores.push(chore),
             }
         }
-        let has_only_started = matches!(jobs[..], [Job::Follow(_)]);
-        if has_only_started {
+        // A command has started, so keepers work again.
+        if matches!(chores[..], [Chore::Follow(_), ..]) {
             self.hold_up = None;
         }
-        // A start makes room for no other.
-        self.is_dispatch_due = was_dispatch_due || !has_only_started;
+        // A start alone makes room for no other task, so its commit need not hurry.
+        self.is_dispatch_due = was_dispatch_due || !matches!(chores[..], [Chore::Follow(_)]);
         if let Some(task) = task {
             self.changes.push(Change::Task(task));
             if !self.pool.has(task) {
                 self.answers.remove(&task);
             }
         }
-        Ok(jobs)
+        Ok(chores)
     }
 
     pub(super) fn hear(&mut self, name: &str, news: News) -> Result<()> {

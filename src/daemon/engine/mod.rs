@@ -32,7 +32,7 @@ use crate::error::{Error, Kind, Result};
 use crate::model::TaskId;
 use crate::model::change::Change;
 use crate::model::claim::Status;
-use crate::model::keeper::{Event, Job};
+use crate::model::keeper::{Chore, Event};
 use crate::model::task::Task;
 use crate::store::Store;
 use crate::sys::alarm::Alarm;
@@ -40,7 +40,7 @@ use crate::sys::crash;
 pub use keepers::News;
 pub use subscriptions::Subscription;
 use subscriptions::Subscriptions;
-pub use transaction::{Effect, Machine, Transaction};
+pub use transaction::{Effect, Host, Transaction};
 
 /// A change that nothing waits for, such as a task's start, waits this long for a commit to share.
 const LINGER: Duration = Duration::from_millis(5);
@@ -72,10 +72,10 @@ impl Engine {
     /// Returns the names of the keepers, living or not, that are to be adopted.
     pub fn recover(
         store: Store,
-        machine: Machine,
+        host: Host,
         files: &HashMap<String, Status>,
     ) -> Result<(Rc<Self>, Vec<String>)> {
-        let mut state = Transaction::new(store, machine);
+        let mut state = Transaction::new(store, host);
         state.recover(files)?;
         let keepers = state.pool.names().map(String::from).collect();
         let engine = Self {
@@ -130,14 +130,14 @@ impl Engine {
         self.subscriptions.add(changes)
     }
 
-    /// Steps a keeper's machine. The jobs that it returns say nothing and need no commit, so a run's
+    /// Steps a keeper's machine. The chores that it returns say nothing and need no commit, so a run's
     /// start, its end and the next run's place can share one.
-    pub fn observe(&self, keeper: &str, event: &Event) -> Result<Vec<Job>> {
+    pub fn observe(&self, keeper: &str, event: &Event) -> Result<Vec<Chore>> {
         self.enter(|state| state.step_keeper(keeper, event))
     }
 
-    /// For a [`Job`]: what its task was asked to be.
-    pub fn task_of_job(&self, task: TaskId) -> Result<Task> {
+    /// For a [`Chore`]: what its task was asked to be.
+    pub fn task_of_chore(&self, task: TaskId) -> Result<Task> {
         self.enter(|state| state.task(task))
     }
 

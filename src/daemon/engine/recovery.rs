@@ -83,6 +83,6 @@ impl Transaction {
 
     fn origin(&self, placed_in: Option<&String>, status: &Status) -> Origin {
         let mut boots = placed_in.into_iter().chain(status.claim.as_ref().map(|claim| &claim.boot));
-        if boots.any(|boot| *boot != self.machine.boot) { Origin::EarlierBoot } else { Origin::Adopted }
+        if boots.any(|boot| *boot != self.host.boot) { Origin::EarlierBoot } else { Origin::Adopted }
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::config::Settings;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, twice};
 use crate::sys::files::unless_missing;
 
 #[derive(Default)]
@@ -44,7 +44,7 @@ impl SettingsFile {
         let now = jiff::Timestamp::now().as_second();
         let is_fresh = stamp.flatten().is_some_and(|(.., seconds, _)| now.abs_diff(seconds) <= 1);
         // The second try is for an error that has nothing to do with the file.
-        match Settings::load(path).or_else(|_| Settings::load(path)) {
+        match twice(|| Settings::load(path)) {
             Ok(settings) => {
                 let is_new = self.fault.take().is_some() || settings.source != self.last_good.source;
                 (self.last_good, self.stamp) = (Arc::new(settings), stamp.filter(|_| !is_fresh));

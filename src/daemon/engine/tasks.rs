@@ -9,7 +9,7 @@ use super::announce::Happening;
 use super::transaction::Transaction;
 use super::waiters::Waiter;
 use crate::error::Result;
-use crate::model::machine::{self, Effect, Event};
+use crate::model::machine::{self, Consequence, Event};
 use crate::model::options::Options;
 use crate::model::outcome::Phase;
 use crate::model::queue::{GroupRules, Obstacle};
@@ -58,21 +58,21 @@ impl Transaction {
 
     pub(super) fn step(&mut self, task: &mut Task, event: Event) -> Result<()> {
         let (now, earlier) = (Timestamp::now(), task.life.clone());
-        let effects = machine::step(&mut task.life, &task.options, event, now);
+        let consequences = machine::step(&mut task.life, &task.options, event, now);
         // A hold ends with the event that it was for, even one that changes nothing.
         if task.life != earlier || self.queue.obstacle(task.id) == Some(Obstacle::Resume) {
             self.store.save_life(task, earlier.phase())?;
             self.queue.update(task, now);
             self.is_dispatch_due = true;
         }
-        for effect in effects {
-            match effect {
-                Effect::Started => self.add_event(task.id, Happening::Started)?,
-                Effect::Resumed => self.add_event(task.id, Happening::Resumed)?,
-                Effect::Requeued => self.add_event(task.id, Happening::Queued)?,
-                Effect::Paused => self.announce_pause(task)?,
-                Effect::Ended => self.announce_end(task)?,
-                Effect::Instruct => self.instruct(task),
+        for consequence in consequences {
+            match consequence {
+                Consequence::Started => self.add_event(task.id, Happening::Started)?,
+                Consequence::Resumed => self.add_event(task.id, Happening::Resumed)?,
+                Consequence::Requeued => self.add_event(task.id, Happening::Queued)?,
+                Consequence::Paused => self.announce_pause(task)?,
+                Consequence::Ended => self.announce_end(task)?,
+                Consequence::Instruct => self.instruct(task),
             }
         }
         Ok(())

@@ -26,7 +26,7 @@ use crate::store::Store;
 use crate::store::outbox::Lane;
 
 /// What the engine needs to know of the machine that it runs on.
-pub struct Machine {
+pub struct Host {
     pub paths: Paths,
     pub boot: String,
     /// The manager that starts units, if there is one.
@@ -62,7 +62,7 @@ pub struct Transaction {
     pub(super) pool: Pool,
     pub(super) settings: SettingsFile,
     pub(super) waiters: Waiters,
-    pub(super) machine: Machine,
+    pub(super) host: Host,
     pub(super) effects: Vec<Effect>,
     /// What has changed outside the store.
     pub(super) changes: Vec<Change>,
@@ -79,14 +79,14 @@ pub struct Transaction {
 }
 
 impl Transaction {
-    pub(super) fn new(store: Store, machine: Machine) -> Self {
+    pub(super) fn new(store: Store, host: Host) -> Self {
         Self {
             store,
             queue: Queue::default(),
-            pool: Pool::new(machine.most_keepers),
+            pool: Pool::new(host.most_keepers),
             settings: SettingsFile::default(),
             waiters: Waiters::default(),
-            machine,
+            host,
             effects: Vec::new(),
             changes: Vec::new(),
             hold_up: None,
@@ -115,8 +115,8 @@ impl Transaction {
         &self.settings
     }
 
-    pub fn machine(&self) -> &Machine {
-        &self.machine
+    pub fn host(&self) -> &Host {
+        &self.host
     }
 
     /// It grows with each [`Change::Anything`].
@@ -141,7 +141,7 @@ impl Transaction {
     }
 
     pub fn log_path(&self, id: TaskId) -> String {
-        self.machine.paths.state.join(log::path(id.0)).to_string_lossy().into_owned()
+        self.host.paths.state.join(log::path(id.0)).to_string_lossy().into_owned()
     }
 
     /// Something is queued, running or still to be delivered.
@@ -169,7 +169,7 @@ impl Transaction {
     }
 
     pub(super) fn refresh_settings(&mut self) {
-        if self.settings.refresh(&self.machine.paths.config) {
+        if self.settings.refresh(&self.host.paths.config) {
             self.changes.push(Change::Settings);
         }
     }

@@ -19,7 +19,7 @@ use crate::daemon::follower::Follower;
 use crate::daemon::journal_copy::Copies;
 use crate::daemon::trouble::{self, retry};
 use crate::error::{Context, Result};
-use crate::model::keeper::{Event, Fault, Job, Presence, Profile};
+use crate::model::keeper::{Chore, Event, Fault, Presence, Profile};
 use crate::protocol::keeper::{Notice, Order, RECONNECT};
 use crate::protocol::{claim, report, to_line};
 use crate::sys::alarm::Exit;
@@ -95,7 +95,7 @@ impl Link {
         }
     }
 
-    pub async fn launch(mut self, backends: Rc<Backends>, profile: Profile) -> Result<()> {
+    pub async fn launch(&mut self, backends: Rc<Backends>, profile: Profile) -> Result<()> {
         let fault = match start(&backends, &self.name, profile).await {
             Ok((socket, child)) => {
                 self.connection = Connection::Open(socket, Vec::new());
@@ -115,19 +115,29 @@ impl Link {
         self.read_file(Presence::Gone(excuse(&backends).map_or(fault, Fault::Passing))).await
     }
 
-    /// `unread` is dropped once its file has been read.
-    pub async fn adopt(mut self, process: Option<Identity>, unread: Sender<()>) -> Result<()> {
+    /// Whoever waits for `unread` to be dropped then finds what the file says in the engine.
+    pub async fn adopt(&mut self, process: Option<Identity>, unread: Sender<()>) -> Result<()> {
         if let Some(process) = process {
             self.exit = retry("watch a keeper", async || Exit::of(process)).await?;
             self.connection = Connection::Awaited(process);
         }
-        // This task does not yield before the engine has the file, unless it must wait for more.
+        // The waiter runs only when this task yields, which it does not before the engine has the file.
+        // Dropping it later would keep clients waiting while a dead keeper's processes are ended.
         drop(unread);
         if self.exit.is_some() {
             self.read_file(Presence::Busy).await?;
             self.serve().await?;
         }
         self.read_file(Presence::Gone(Fault::Passing("its daemon had died".into()))).await
+    }
+
+    /// For when the engine takes nothing more in. The keeper is still owed the last commit's orders, and
+    /// a farewell, without which it would start the daemon again.
+    pub async fn take_leave(&mut self) {
+        while let Some(message) = self.messages.recv().await {
+            // What fails here is the engine's refusal.
+            let _ = self.pass_on(message).await;
+        }
     }
 
     /// Returns when the keeper has gone.
@@ -184,7 +194,7 @@ impl Link {
         self.read_file(Presence::Ready).await
     }
 
-    /// Tells the engine what the file says, and does the jobs that follow from it.
+    /// Tells the engine what the file says, and does the chores that follow from it.
     async fn read_file(&mut self, presence: Presence) -> Result<()> {
         let read =
             retry(format_args!("read {}/{}", claim::FOLDER, self.name), async || claim::read(&self.name))
@@ -193,14 +203,14 @@ impl Link {
         let shared = self.shared.clone();
         loop {
             let mut has_settled = false;
-            for job in shared.engine.observe(&self.name, &seen)? {
-                match job {
-                    Job::Follow(task) => {
-                        let task = shared.engine.task_of_job(task)?;
+            for chore in shared.engine.observe(&self.name, &seen)? {
+                match chore {
+                    Chore::Follow(task) => {
+                        let task = shared.engine.task_of_chore(task)?;
                         shared.journal_copies.start(&shared.engine, &task);
                         self.follower = Follower::start(&shared.engine, task);
                     }
-                    Job::Settle { task, orphaned, log_end } => {
+                    Chore::Settle { task, orphaned, log_end } => {
                         if let Some(claim) = orphaned {
                             shared.remains.end(&claim).await?;
                         }
@@ -216,6 +226,7 @@ impl Link {
                     }
                 }
             }
+            // An ending keeper passes over what is seen, so it is shown the same again.
             if !has_settled {
                 return Ok(());
             }

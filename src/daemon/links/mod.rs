@@ -16,7 +16,7 @@ use tokio::sync::mpsc::{self, UnboundedSender};
 use super::engine::Engine;
 use super::trouble;
 use crate::backend::{Backends, Failure};
-use crate::error::Result;
+use crate::error::{Result, twice};
 use crate::model::claim::Status;
 use crate::model::keeper::Profile;
 use crate::protocol::claim;
@@ -81,15 +81,16 @@ impl Links {
     pub async fn adopt(&self, names: Vec<String>, mut survey: Survey) {
         let (unread, mut all_read) = mpsc::channel(1);
         for name in names {
-            let process = survey.living.remove(&name);
-            self.shared.engine.spawn(self.add(name).adopt(process, unread.clone()));
+            let (process, unread) = (survey.living.remove(&name), unread.clone());
+            self.add(name, async move |link| link.adopt(process, unread).await);
         }
         drop(unread);
         let _ = tokio::time::timeout(PATIENCE, all_read.recv()).await;
     }
 
     pub fn launch(&self, name: String, profile: Profile) {
-        self.shared.engine.spawn(self.add(name).launch(self.backends.clone(), profile));
+        let backends = self.backends.clone();
+        self.add(name, async move |link| link.launch(backends, profile).await);
     }
 
     /// An adopted keeper has connected to the daemon's socket.
@@ -109,7 +110,7 @@ impl Links {
         self.links.borrow_mut().remove(name);
         crash::point("daemon-before-claim-removal");
         // The next daemon finds it, and tries again.
-        if let Err(error) = claim::remove(name).or_else(|_| claim::remove(name)) {
+        if let Err(error) = twice(|| claim::remove(name)) {
             trouble::report(format!("cannot remove {}/{name}: {error}", claim::FOLDER));
         }
     }
@@ -124,10 +125,17 @@ impl Links {
         let _ = tokio::time::timeout(PATIENCE, all_said.recv()).await;
     }
 
-    fn add(&self, name: String) -> Link {
+    fn add(&self, name: String, life: impl AsyncFnOnce(&mut Link) -> Result<()> + 'static) {
         let (sender, messages) = mpsc::unbounded_channel();
         self.links.borrow_mut().insert(name.clone(), sender);
-        Link::new(self.shared.clone(), name, messages)
+        let (mut link, engine) = (Link::new(self.shared.clone(), name, messages), self.shared.engine.clone());
+        self.shared.engine.spawn(async move {
+            let outcome = life(&mut link).await;
+            if outcome.is_err() && engine.is_ending() {
+                link.take_leave().await;
+            }
+            outcome
+        });
     }
 
     /// A keeper that has gone needs no message.

@@ -189,7 +189,7 @@ impl Worker {
         let fitting =
             self.courier.take().filter(|last| last.channel == *channel && last.environment == environment);
         Ok(fitting.unwrap_or_else(|| {
-            Courier::new(&self.lane.channel, channel.clone(), environment, tx.machine().paths.clone())
+            Courier::new(&self.lane.channel, channel.clone(), environment, tx.host().paths.clone())
         }))
     }
 

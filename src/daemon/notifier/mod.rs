@@ -42,7 +42,7 @@ impl Notifier {
     /// Sends once to each recipient, past the outbox.
     pub async fn test(&self, name: &str, environment: Environment) -> Result<Vec<Trial>> {
         let (settings, paths) =
-            self.engine.transact(|tx| Ok((tx.settings().current()?, tx.machine().paths.clone()))).await?;
+            self.engine.transact(|tx| Ok((tx.settings().current()?, tx.host().paths.clone()))).await?;
         let name = settings.channels.resolve(name)?;
         let message = Message::test(name, Timestamp::now());
         let trial = |recipient: &str, answer: Result<String, String>| Trial {
