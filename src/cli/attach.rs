@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::thread;
 use std::time::Duration;
 
-use nix::sys::signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH, SigSet, Signal};
+use nix::sys::signal::{SIGWINCH, SigSet, Signal};
 
 use super::output;
 use crate::client::Client;
@@ -19,6 +19,7 @@ use crate::model::outcome::Phase;
 use crate::model::view::TaskView;
 use crate::model::{TaskId, TaskRef};
 use crate::protocol::requests::{Resize, SendInput, Status};
+use crate::sys::signals;
 use keyboard::{DetachKey, Keyboard, Typed};
 use screen::Screen;
 
@@ -99,20 +100,13 @@ pub fn run(Args { task, detach_key }: Args) -> Result<u8> {
 fn attach(client: &mut Client, task: &TaskView, detach_key: DetachKey) -> Result<Parting> {
     // No buffer, so that a flood of output takes turns with the keys.
     let (events, inbox) = mpsc::sync_channel(0);
-    // Before any thread is started, so that all block them.
-    let signals = SIGWINCH | SIGHUP | SIGINT | SIGQUIT | SIGTERM;
-    signals.thread_block().map_err(io::Error::from)?;
+    let to_main = events.clone();
+    signals::watch_terminal(move |signal| to_main.send(Event::Signal(signal)))?;
     let keyboard = Keyboard::take(task.tty, detach_key)?;
     let (mut screen, shown) = Screen::resume(client.open_log(task)?.as_ref())?;
 
     let (to_main, keys) = (events.clone(), keyboard.keys());
     thread::spawn(move || keys.map(Event::Typed).try_for_each(|event| to_main.send(event)));
-    let to_main = events.clone();
-    thread::spawn(move || {
-        while let Ok(signal) = signals.wait()
-            && to_main.send(Event::Signal(signal)).is_ok()
-        {}
-    });
     follow(client, task.clone(), shown, events.clone());
     let (requests, all_sent) = courier(client, task.id, events);
 

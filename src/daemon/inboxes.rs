@@ -3,9 +3,12 @@
 
 use std::rc::Rc;
 
-use super::engine::Engine;
+use super::engine::{Engine, Transaction};
 use super::trouble::retry;
 use crate::error::{Context, Result};
+use crate::model::Inbox;
+use crate::model::wake::Wake;
+use crate::protocol::requests::PAGE;
 use crate::sys::alarm::Exit;
 use crate::sys::process::Identity;
 
@@ -26,6 +29,11 @@ impl Holder {
     /// The name under which its process holds what it had from an earlier daemon.
     pub fn process(&self) -> &str {
         self.0.split(' ').next().unwrap_or(&self.0)
+    }
+
+    /// The inbox's oldest wakes that are free or its process's own, a page at most.
+    pub fn take_wakes(&self, tx: &Transaction, inbox: &Inbox, most: usize) -> Result<Vec<Wake>> {
+        tx.store().take_wakes(inbox, self.name(), self.process(), most.min(PAGE))
     }
 }
 

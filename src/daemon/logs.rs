@@ -27,10 +27,13 @@ pub async fn read<T: Send + 'static>(
     from: u64,
     work: impl Fn(&LogReader) -> io::Result<T> + Clone + Send + 'static,
 ) -> Result<Option<T>> {
-    if LogReader::length_of(task).is_ok_and(|length| length.saturating_sub(from) <= SMALL)
-        && let Ok(read) = LogReader::of(task).and_then(|log| log.as_ref().map(&work).transpose())
-    {
-        return Ok(read);
+    if let Ok(log) = LogReader::of(task) {
+        let Some(log) = log else { return Ok(None) };
+        if log.end().is_ok_and(|end| end.saturating_sub(from) <= SMALL)
+            && let Ok(read) = work(&log)
+        {
+            return Ok(Some(read));
+        }
     }
     read_elsewhere(task, None, work).await
 }

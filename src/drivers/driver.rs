@@ -25,7 +25,7 @@ use crate::sys::files;
 const ROOM_FOR_ANSWER: usize = 32 << 10;
 
 pub trait Driver {
-    /// Refuses, when the task is made, what it could not do. The daemon calls it, so it must not block.
+    /// Refuses, when the task is made, what it could not do. The daemon calls it on a thread of its own.
     fn check(&self, _: &Job, _: &Submission, _: &Settings) -> Result<()> {
         Ok(())
     }

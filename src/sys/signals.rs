@@ -1,7 +1,18 @@
-//! Signal dispositions, which a process inherits from whoever started it.
+//! Signals: the dispositions that a process inherits, and those that a terminal program waits for.
 #![allow(unsafe_code)]
 
-use std::{mem, ptr};
+use std::{io, mem, ptr, thread};
+
+use nix::sys::signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH, Signal};
+
+/// Hands each resize, and each signal that would end the program, to `tell`, until that fails.
+/// Call it before any other thread is started, so that all block these signals.
+pub fn watch_terminal<E>(tell: impl Fn(Signal) -> Result<(), E> + Send + 'static) -> io::Result<()> {
+    let signals = SIGWINCH | SIGHUP | SIGINT | SIGQUIT | SIGTERM;
+    signals.thread_block()?;
+    thread::spawn(move || while signals.wait().is_ok_and(|signal| tell(signal).is_ok()) {});
+    Ok(())
+}
 
 /// The keeper ignores SIGPIPE, which a command must not inherit.
 pub fn restore_sigpipe() {

@@ -5,11 +5,12 @@ use std::mem::ManuallyDrop;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
 
-use nix::sys::signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
+use nix::sys::signal::SIGWINCH;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event;
 
 use super::Message;
+use crate::sys::signals;
 
 /// Gives the terminal back when dropped, and ratatui does so on a panic.
 pub struct Screen(pub ManuallyDrop<DefaultTerminal>);
@@ -31,16 +32,10 @@ impl Drop for Screen {
 
 /// It also takes resizes away from crossterm, which leaves unread any key that comes together with one.
 /// Call it before any other thread is started, so that all block these signals.
-pub fn watch_signals(sender: Sender<Message>) -> nix::Result<()> {
-    let signals = SIGWINCH | SIGHUP | SIGINT | SIGQUIT | SIGTERM;
-    signals.thread_block()?;
-    let message = |signal| if signal == SIGWINCH { Message::Redraw } else { Message::Quit };
-    thread::spawn(move || {
-        while let Ok(signal) = signals.wait()
-            && sender.send(message(signal)).is_ok()
-        {}
-    });
-    Ok(())
+pub fn watch_signals(sender: Sender<Message>) -> io::Result<()> {
+    signals::watch_terminal(move |signal| {
+        sender.send(if signal == SIGWINCH { Message::Redraw } else { Message::Quit })
+    })
 }
 
 /// It waits for each event to be dealt with, so that it takes no key that is meant for an attached task.

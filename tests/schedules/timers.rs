@@ -23,6 +23,9 @@ impl Scheduler {
     }
 }
 
+#[cfg(debug_assertions)]
+const ADD: &[&str] = &["schedule", "add", "x", "--every", "100d", "run", "true"];
+
 fn stamp(unit: &str) -> std::path::PathBuf {
     std::env::home_dir().unwrap().join(format!(".local/share/systemd/timers/stamp-{unit}"))
 }
@@ -140,10 +143,9 @@ fn unfinished_work_enables_a_service_that_resumes_it() {
 #[ignore = "needs systemd"]
 fn a_crash_at_any_step_leaves_timers_and_database_in_step() {
     let bgctl = Scheduler::new();
-    let add = ["schedule", "add", "x", "--every", "100d", "run", "true"];
     for point in ["before-commit", "after-commit", "before-timer-call", "after-timer-call"] {
         for passage in 1..=5 {
-            for (command, files) in [(&add[..], 3), (&["schedule", "remove", "x"], 0)] {
+            for (command, files) in [(ADD, 3), (&["schedule", "remove", "x"], 0)] {
                 let trigger = bgctl.arm(&format!("daemon-{point}"), &passage.to_string());
                 bgctl.ok(command);
                 let has_crashed = fs::remove_file(&trigger).is_err();
@@ -160,8 +162,7 @@ fn a_crash_at_any_step_leaves_timers_and_database_in_step() {
 #[ignore = "needs systemd"]
 fn the_next_daemon_finishes_a_change_that_nobody_repeats() {
     let bgctl = Scheduler::new();
-    let add = ["schedule", "add", "x", "--every", "100d", "run", "true"];
-    for (command, before, after) in [(&add[..], 0, 3), (&["schedule", "remove", "x"], 3, 0)] {
+    for (command, before, after) in [(ADD, 0, 3), (&["schedule", "remove", "x"], 3, 0)] {
         bgctl.arm("daemon-before-timer-call", "1 stop");
         let mut client = bgctl.spawn(command);
         let daemon = bgctl.await_stopped_program();
@@ -180,16 +181,15 @@ fn the_next_daemon_finishes_a_change_that_nobody_repeats() {
 #[ignore = "needs systemd"]
 fn an_error_at_a_call_leaves_timers_and_database_in_step() {
     let bgctl = Scheduler::new();
-    let add = ["schedule", "add", "x", "--every", "100d", "run", "true"];
     for fault in crate::common::faults::FAULTS {
         let mut was_met = false;
         for point in ["daemon-before-timer-call", "daemon-after-timer-call"] {
             was_met |= bgctl.with_fault(fault, || {
                 bgctl.arm(point, "1 stop");
                 // A refusal names its cause, and leaves nothing behind.
-                if !bgctl.output(&add).status.success() {
+                if !bgctl.output(ADD).status.success() {
                     assert_eq!(bgctl.ok(&["schedule", "list", "--json"]), "[]\n", "{point} {fault:?}");
-                    bgctl.ok(&add);
+                    bgctl.ok(ADD);
                 }
             });
             assert_eq!(bgctl.unit_files().len(), 3, "{point} {fault:?}");

@@ -10,7 +10,7 @@ use crate::model::change::Change;
 use crate::model::conversation::{Conversation, Join, Joined, process_inbox};
 use crate::model::outcome::Phase;
 use crate::model::wake::Wake;
-use crate::protocol::requests::{CurrentConversation, EndConversation, Listen, PAGE};
+use crate::protocol::requests::{CurrentConversation, EndConversation, Listen};
 use crate::store::tasks::Filter;
 use crate::sys::alarm::Exit;
 use crate::sys::process::{Identity, Process};
@@ -30,8 +30,7 @@ pub async fn join(caller: &Caller, join: Join) -> Result<Joined> {
             if join.wants_briefing || has_inherited { tx.store().find(filter)? } else { Vec::new() };
         let (told, untold) = to_tell.split_at(to_tell.len().min(BRIEFED_TASKS));
         let briefing = lookup::views(tx, told)?;
-        let wakes =
-            tx.store().take_wakes(&inbox, holder.name(), holder.process(), join.most_wakes.min(PAGE))?;
+        let wakes = holder.take_wakes(tx, &inbox, join.most_wakes)?;
         Ok(Joined { inbox, wakes, has_unfinished, briefing, more_unfinished: untold.len() })
     });
     joined.await
@@ -61,7 +60,7 @@ pub async fn listen(caller: &Caller, Listen { conversation, inbox, most }: Liste
         if !tx.store().is_listener(&conversation, &caller.key)? || !lives(host)? {
             return Ok(Some(Vec::new()));
         }
-        let wakes = tx.store().take_wakes(&inbox, holder.name(), holder.process(), most.min(PAGE))?;
+        let wakes = holder.take_wakes(tx, &inbox, most)?;
         Ok((!wakes.is_empty()).then_some(wakes))
     };
     tokio::select! {

@@ -4,13 +4,13 @@ use super::caller::Caller;
 use crate::error::{Error, Result};
 use crate::model::change::Change;
 use crate::model::wake::Wake;
-use crate::protocol::requests::{Ack, PAGE, Release, TakeWakes};
+use crate::protocol::requests::{Ack, Release, TakeWakes};
 
 pub async fn take(caller: &Caller, TakeWakes { inbox, wait, most }: TakeWakes) -> Result<Vec<Wake>> {
     let holder = caller.holder().await?;
     caller
         .until([Change::Inbox(inbox.clone()), Change::FreedWakes], |tx| {
-            let wakes = tx.store().take_wakes(&inbox, holder.name(), holder.process(), most.min(PAGE))?;
+            let wakes = holder.take_wakes(tx, &inbox, most)?;
             Ok((!wait || !wakes.is_empty()).then_some(wakes))
         })
         .await
