@@ -1,20 +1,15 @@
-//! `bgctl stop`, `pause`, `resume`, `set` and `send`.
+//! `bgctl stop`, `pause`, `resume` and `set`.
 
-use std::ffi::OsString;
-use std::io::{self, Read};
-use std::os::unix::ffi::OsStringExt;
 use std::time::Duration;
 
 use super::output;
 use crate::client::{Client, inbox};
 use crate::error::{Error, Kind, Result};
 use crate::model::amounts::parse_duration;
-use crate::model::bytes::Bytes;
 use crate::model::outcome::Phase;
 use crate::model::{Inbox, TaskRef};
-use crate::protocol::requests::{Ack, Ends, Pause, Selection, SendInput, Set, Setting, Stop};
+use crate::protocol::requests::{Ack, Ends, Pause, Selection, Set, Setting, Stop};
 
-const LARGEST_INPUT: u64 = 8 << 20;
 const ENDS_SHOWN: usize = 20;
 
 #[derive(clap::Args)]
@@ -58,24 +53,6 @@ pub struct SetArgs {
     setting: Setting,
 }
 
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  bgctl send 12 yes
-  bgctl send 12 --raw $'\\x03'
-  bgctl send 12 --eof - < input.txt")]
-pub struct SendArgs {
-    task: TaskRef,
-    /// The text, to which a newline is added, or - for standard input as it is
-    #[arg(allow_negative_numbers = true, required_unless_present = "eof")]
-    text: Option<OsString>,
-    /// Add no newline
-    #[arg(long)]
-    raw: bool,
-    /// End the task's input afterwards
-    #[arg(long)]
-    eof: bool,
-}
-
 pub fn stop(StopArgs { tasks, group, inbox, grace, all: _ }: StopArgs, json: bool) -> Result<()> {
     let (mut client, shows_ends) = (Client::from_env()?, inbox::of_caller()?.is_agent);
     let mut ends = client.call(Stop {
@@ -111,19 +88,4 @@ pub fn pause(Tasks { tasks }: Tasks, paused: bool) -> Result<()> {
 
 pub fn set(SetArgs { task, setting }: SetArgs) -> Result<()> {
     Client::from_env()?.call(Set { task, setting })
-}
-
-pub fn send(SendArgs { task, text, raw, eof }: SendArgs) -> Result<()> {
-    let mut bytes = Vec::new();
-    match text {
-        Some(text) if text == "-" && !raw => {
-            io::stdin().take(LARGEST_INPUT + 1).read_to_end(&mut bytes)?;
-        }
-        Some(text) => bytes.extend(text.into_vec().into_iter().chain((!raw).then_some(b'\n'))),
-        None => {}
-    }
-    if bytes.len() as u64 > LARGEST_INPUT {
-        return Err(Error::usage("the input is larger than the limit of 8 MiB; send it in parts"));
-    }
-    Client::from_env()?.call(SendInput { task, bytes: Bytes(bytes), close: eof })
 }

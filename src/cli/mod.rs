@@ -17,6 +17,8 @@ mod prompt;
 mod remote;
 mod run;
 mod schedule;
+pub mod selection;
+mod send;
 mod status;
 mod submit;
 pub mod table;
@@ -79,7 +81,7 @@ enum Command {
     /// Change a queued task's priority or group
     Set(control::SetArgs),
     /// Write a line to a task that was started with --stdin or --tty
-    Send(control::SendArgs),
+    Send(send::Args),
     /// Connect this terminal to a task that was started with --tty or --stdin
     Attach(attach::Args),
     /// Run finished tasks again, with their first environment, and print the new ids
@@ -154,7 +156,7 @@ fn run(Cli { json, command }: Cli) -> Result<u8> {
         Command::Pause(args) => done(control::pause(args, true)),
         Command::Resume(args) => done(control::pause(args, false)),
         Command::Set(args) => done(control::set(args)),
-        Command::Send(args) => done(control::send(args)),
+        Command::Send(args) => done(send::run(args)),
         Command::Attach(args) => attach::run(args),
         Command::Rerun(args) => done(run::rerun(args, json)),
         Command::Clear(args) => done(clear::run(args, json)),
