@@ -1,7 +1,7 @@
 //! The `[channels]` settings. No error here quotes a token or a URL.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::ValueEnum;
@@ -98,6 +98,12 @@ impl Channel {
             Service::Web(Web { api: Api::Telegram { chats }, .. }) => chats,
             _ => NAMELESS,
         }
+    }
+
+    /// Its `url_file` and `token_file`, as they are written.
+    pub fn files(&self) -> Vec<&Path> {
+        let Service::Web(Web { url, token, .. }) = &self.service else { return Vec::new() };
+        token.iter().chain([url]).filter_map(Secret::file).collect()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::paths::Paths;
 use crate::error::{Context, Error, Result};
@@ -30,6 +30,13 @@ impl Secret {
             (Some(_), Some(_)) => Err(format!("has both {key} and {key}_file; keep one")),
             (Some(given), None) => Ok(check(given.trim()).map(|()| Some(Self::Given(given.trim().into())))?),
             (None, file) => Ok(file.map(Self::File)),
+        }
+    }
+
+    pub fn file(&self) -> Option<&Path> {
+        match self {
+            Self::Given(_) => None,
+            Self::File(path) => Some(path),
         }
     }
 

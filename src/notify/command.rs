@@ -9,10 +9,11 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
-use super::{Courier, Failure, Parcel, Sent, Taken};
+use super::{Cause, Courier, Failure, Parcel, Sent, Taken};
 
 /// How much of its standard error is kept.
 const COMPLAINT_BYTES: u64 = 1 << 10;
+const EX_DATAERR: i32 = 65;
 const EX_TEMPFAIL: i32 = 75;
 
 pub async fn send(courier: &Courier, argv: &[String], parcel: &Parcel) -> Sent {
@@ -26,14 +27,14 @@ pub async fn send(courier: &Courier, argv: &[String], parcel: &Parcel) -> Sent {
         argv[0],
         if complaint.is_empty() { "" } else { ": " }
     );
-    match status.code() {
-        Some(0) => Ok(Taken::saying(outcome)),
-        // As mail servers read sysexits.h.
-        code => Err(Failure {
-            is_final: matches!(code, Some(64..=78)) && code != Some(EX_TEMPFAIL),
-            ..Failure::passing(why)
-        }),
-    }
+    // The codes of sysexits.h.
+    let cause = match status.code() {
+        Some(0) => return Ok(Taken::saying(outcome)),
+        Some(EX_DATAERR) => Cause::Message,
+        Some(code @ 64..=78) if code != EX_TEMPFAIL => Cause::Channel,
+        _ => Cause::Passing,
+    };
+    Err(Failure { cause, ..Failure::passing(why) })
 }
 
 fn command(Courier { name, environment, paths, .. }: &Courier, argv: &[String], parcel: &Parcel) -> Command {

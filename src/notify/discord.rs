@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Sent;
-use super::web::Endpoint;
+use super::web::{Answer, Endpoint};
 use crate::model::notice::message::Message;
 use crate::model::notice::split::Limit;
 
@@ -25,7 +25,13 @@ pub fn send(endpoint: &Endpoint, message: &Message) -> Sent {
     // Discord asks for this form, and may block any other.
     let agent = ("User-Agent", format!("DiscordBot (bgctl, {})", crate::VERSION));
     let request = json!({"content": escape(&message.body), "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS});
-    endpoint.post(&url, Some(agent), &request)?.verdict()
+    endpoint.post(&url, Some(agent), &request)?.verdict(blames_message)
+}
+
+/// Empty, blocked by moderation or for a link, or not valid as content.
+fn blames_message(answer: &Answer) -> bool {
+    matches!(answer.json["code"].as_u64(), Some(50006 | 200_000 | 240_000))
+        || !answer.json["errors"]["content"].is_null()
 }
 
 fn escape(text: &str) -> String {

@@ -40,9 +40,19 @@ pub struct Taken {
 #[derive(Debug)]
 pub struct Failure {
     pub why: String,
-    /// No later try would do better.
-    pub is_final: bool,
+    pub cause: Cause,
     pub retry_after: Option<Duration>,
+}
+
+/// What a failure is down to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    /// It may pass by itself.
+    Passing,
+    /// A token, an address or a permission, which someone has to mend.
+    Channel,
+    /// No later try of this message would do better.
+    Message,
 }
 
 pub type Sent = Result<Taken, Failure>;
@@ -55,7 +65,7 @@ impl Taken {
 
 impl Failure {
     fn passing(why: impl std::fmt::Display) -> Self {
-        Self { why: text::squeezed(&why.to_string(), ANSWER_CHARS), is_final: false, retry_after: None }
+        Self { why: text::squeezed(&why.to_string(), ANSWER_CHARS), cause: Cause::Passing, retry_after: None }
     }
 }
 
@@ -87,7 +97,7 @@ pub fn is_route_variable(name: &str) -> bool {
 
 /// Sends to one channel from one environment, over one connection where it can.
 pub struct Courier {
-    name: String,
+    pub name: String,
     pub channel: Channel,
     pub environment: Environment,
     paths: Paths,

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::web::Endpoint;
+use super::web::{Answer, Endpoint};
 use super::{Failure, Sent};
 use crate::config::channels::ntfy_address;
 use crate::model::notice::message::Message;
@@ -20,5 +20,10 @@ pub fn send(endpoint: &Endpoint, topic: Option<&str>, message: &Message) -> Sent
     if message.body != message.title {
         request["title"] = message.title.as_str().into();
     }
-    endpoint.post(&format!("{root}/"), endpoint.authorization(), &request)?.verdict()
+    endpoint.post(&format!("{root}/"), endpoint.authorization(), &request)?.verdict(blames_message)
+}
+
+/// Not UTF-8, or so long for this server that it would be an attachment.
+fn blames_message(answer: &Answer) -> bool {
+    matches!(answer.json["code"].as_u64(), Some(40011 | 40014))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::web::Endpoint;
+use super::web::{Answer, Endpoint};
 use super::{Sent, escape_markup, markup_cost};
 use crate::model::notice::message::Message;
 use crate::model::notice::split::Limit;
@@ -13,5 +13,9 @@ pub const LIMIT: Limit = Limit { most: 4000, cost: markup_cost };
 pub fn send(endpoint: &Endpoint, message: &Message) -> Sent {
     let text = escape_markup(&message.body);
     let request = json!({"text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false});
-    endpoint.post(&endpoint.url, None, &request)?.verdict()
+    endpoint.post(&endpoint.url, None, &request)?.verdict(blames_message)
+}
+
+fn blames_message(answer: &Answer) -> bool {
+    matches!(answer.explanation.trim(), "invalid_payload" | "no_text")
 }

@@ -13,13 +13,21 @@ pub fn send(endpoint: &Endpoint, parcel: &Parcel) -> Sent {
     let answer = send_message(endpoint, &parcel.recipient, &parcel.message.body)?;
     // A group that has become a supergroup has a new id.
     let Some(chat) = answer.json["parameters"]["migrate_to_chat_id"].as_i64() else {
-        return answer.verdict();
+        return answer.verdict(blames_message);
     };
-    let taken = send_message(endpoint, &chat.to_string(), &parcel.message.body)?.verdict()?;
+    let taken = send_message(endpoint, &chat.to_string(), &parcel.message.body)?.verdict(blames_message)?;
     Ok(Taken {
         answer: format!("{}; this chat is now {chat}", taken.answer),
         moved_to: Some(chat.to_string()),
     })
+}
+
+/// It has no codes for its errors, only words.
+fn blames_message(answer: &Answer) -> bool {
+    let explanation = answer.explanation.to_ascii_lowercase();
+    ["too long", "too_long", "text is empty", "non-empty", "entit", "utf-8"]
+        .iter()
+        .any(|words| explanation.contains(words))
 }
 
 fn send_message(endpoint: &Endpoint, chat: &str, text: &str) -> Result<Answer, Failure> {

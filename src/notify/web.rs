@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 use ureq::http::StatusCode;
 
-use super::{Courier, Failure, Sent, Taken};
+use super::{Cause, Courier, Failure, Sent, Taken};
 use crate::config::channels::Web;
 use crate::config::secrets::{check_token, check_url};
 use crate::error::Result;
@@ -26,7 +26,7 @@ pub struct Answer {
     /// Null unless the body is JSON.
     pub json: Value,
     /// Why not, in the service's words.
-    explanation: String,
+    pub explanation: String,
     retry_after: Option<Duration>,
 }
 
@@ -89,7 +89,8 @@ impl Endpoint {
 }
 
 impl Answer {
-    pub fn verdict(self) -> Sent {
+    /// Services give 400 for a wrong address too, so each has its own `blames_message`.
+    pub fn verdict(self, blames_message: fn(&Self) -> bool) -> Sent {
         let (status, explanation) = (self.status, self.explanation.trim());
         let why = match status.as_u16() {
             200..300 => return Ok(Taken::saying(format!("HTTP {status}"))),
@@ -99,8 +100,13 @@ impl Answer {
             _ if explanation.is_empty() => format!("HTTP {status}"),
             _ => format!("HTTP {status}: {explanation}"),
         };
-        // A proxy's login, a timeout, too early, too many.
-        let is_passing = matches!(status.as_u16(), 407 | 408 | 425 | 429 | 500..);
-        Err(Failure { is_final: !is_passing, retry_after: self.retry_after, ..Failure::passing(why) })
+        let cause = match status.as_u16() {
+            // A proxy's login, a timeout, too early, too many.
+            407 | 408 | 425 | 429 | 500.. => Cause::Passing,
+            413 => Cause::Message,
+            _ if blames_message(&self) => Cause::Message,
+            _ => Cause::Channel,
+        };
+        Err(Failure { cause, retry_after: self.retry_after, ..Failure::passing(why) })
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::web::Endpoint;
+use super::web::{Answer, Endpoint};
 use super::{Parcel, Sent};
 use crate::model::notice::HUD;
 
@@ -21,5 +21,10 @@ pub fn send(endpoint: &Endpoint, channel: &str, Parcel { key, message, .. }: &Pa
         entry["idempotency_key"] = key.as_str().into();
     }
     let headers = endpoint.authorization().into_iter().chain([("Idempotency-Key", key.clone())]);
-    endpoint.post(&endpoint.url, headers, &entry)?.verdict()
+    endpoint.post(&endpoint.url, headers, &entry)?.verdict(blames_message)
+}
+
+/// 409 is for a key that the server has seen.
+fn blames_message(answer: &Answer) -> bool {
+    matches!(answer.status.as_u16(), 400 | 409 | 422)
 }

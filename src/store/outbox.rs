@@ -46,6 +46,8 @@ pub struct Standing {
     /// The service has asked for a rest until then.
     pub not_before: Option<Timestamp>,
     pub moved_to: Option<String>,
+    /// While it needs mending: all of the channel's recipients at the last send, to tell which replaces it.
+    pub held_among: Vec<String>,
 }
 
 impl Store {
@@ -89,6 +91,13 @@ impl Store {
 
     pub fn remove_pending(&self, id: u64) -> Result<()> {
         self.write(Change::Anything, "DELETE FROM outbox WHERE id = ?", [id as i64]).map(drop)
+    }
+
+    /// The rows keep their places in the order of all.
+    pub fn move_pending(&self, from: &Lane, to: &Lane) -> Result<()> {
+        let sql = "UPDATE outbox SET channel = ?, recipient = ? WHERE channel = ? AND recipient IS ?";
+        self.write(Change::Anything, sql, (&to.channel, &to.recipient, &from.channel, &from.recipient))
+            .map(drop)
     }
 
     pub fn drafts(&self) -> Result<Vec<u64>> {

@@ -144,7 +144,7 @@ fn a_command_may_ignore_its_input_refuse_for_good_or_be_tried_again() {
     let rig = Rig::new();
     rig.configure(
         "deaf = { type = 'command', command = ['true'] }
-         picky = { type = 'command', command = ['sh', '-c', 'echo no such user >&2; exit 67'] }
+         picky = { type = 'command', command = ['sh', '-c', 'echo bad text >&2; exit 65'] }
          shaky = { type = 'command', command = ['sh', '-c', 'test -e tried || { touch tried; exit 1; }'] }",
     );
     let task =
@@ -159,7 +159,7 @@ fn a_command_may_ignore_its_input_refuse_for_good_or_be_tried_again() {
         outcomes,
         [
             r#""deaf" "delivered" null"#,
-            r#""picky" "refused" "sh ended with exit 67: no such user""#,
+            r#""picky" "refused" "sh ended with exit 65: bad text""#,
             r#""shaky" "delivered" null"#
         ]
     );

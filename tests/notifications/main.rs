@@ -3,6 +3,7 @@
 mod channels;
 #[path = "../common/mod.rs"]
 mod common;
+mod holds;
 mod outbox;
 mod posting;
 mod sentinels;

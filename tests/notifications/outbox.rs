@@ -8,7 +8,7 @@ use crate::Rig;
 use crate::common::until;
 use crate::server::{Fault, Post, TOKEN};
 
-fn last_lines(posts: &[Post]) -> Vec<&str> {
+pub fn last_lines(posts: &[Post]) -> Vec<&str> {
     posts.iter().map(Post::last_line).collect()
 }
 
@@ -89,13 +89,13 @@ fn a_dead_recipient_delays_no_other() {
 #[test]
 fn a_refusal_shows_without_the_token_and_holds_nothing_up() {
     let rig = Rig::new();
-    let description = format!("chat not found at /bot{TOKEN} \x1b[2J");
+    let description = format!("message is too long at /bot{TOKEN} \x1b[2J");
     rig.server.fail_next("1", [Fault::json(400, json!({"ok": false, "description": description}))]);
     let task = rig.say("telegram:ops", "one");
     assert_eq!(
         rig.settled(&task),
         [
-            json!({"channel": "telegram:ops", "recipient": "1", "state": "refused", "error": "HTTP 400 Bad Request: chat not found at /bot…"})
+            json!({"channel": "telegram:ops", "recipient": "1", "state": "refused", "error": "HTTP 400 Bad Request: message is too long at /bot…"})
         ]
     );
     assert_eq!(rig.channel("telegram:ops")["health"], "failing");
@@ -111,7 +111,7 @@ fn a_refusal_shows_without_the_token_and_holds_nothing_up() {
 #[test]
 fn a_refused_part_shows_although_the_others_were_taken() {
     let rig = Rig::new();
-    rig.server.fail_next("slack", [Fault::status(400)]);
+    rig.server.fail_next("slack", [Fault::Answer(400, "", "invalid_payload".into())]);
     let deliveries = rig.settled(&rig.answer(&["--post-to", "slack"], &"word ".repeat(2000)));
     assert_eq!((deliveries.len(), &deliveries[0]["state"]), (1, &json!("refused")));
     assert_eq!(rig.server.taken("slack").len(), 2);
@@ -122,7 +122,7 @@ fn a_redirect_is_not_followed() {
     let rig = Rig::new();
     rig.server.fail("hook", Fault::Answer(307, "Location: /other\r\n", String::new()));
     let task = rig.say("hook", "word");
-    assert_eq!(rig.settled(&task)[0]["state"], "refused");
+    assert!(rig.hindrance(&task).contains("redirects are not followed"));
     assert!(rig.server.tries("other").is_empty());
 }
 

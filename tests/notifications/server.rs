@@ -47,6 +47,7 @@ struct State {
     posts: Vec<Post>,
     next_faults: HashMap<String, VecDeque<Fault>>,
     lasting_faults: HashMap<String, Fault>,
+    forbidden_word: Option<&'static str>,
 }
 
 pub struct Server {
@@ -75,6 +76,11 @@ impl Server {
 
     pub fn fail(&self, recipient: &str, fault: Fault) {
         self.state.lock().unwrap().lasting_faults.insert(recipient.into(), fault);
+    }
+
+    /// As a firewall would.
+    pub fn forbid(&self, word: &'static str) {
+        self.state.lock().unwrap().forbidden_word = Some(word);
     }
 
     pub fn mend(&self, recipient: &str) {
@@ -131,6 +137,8 @@ fn serve(socket: TcpStream, state: &Mutex<State>) -> io::Result<()> {
         let mut state = state.lock().unwrap();
         let next = state.next_faults.get_mut(&post.recipient).and_then(VecDeque::pop_front);
         let fault = next.or_else(|| state.lasting_faults.get(&post.recipient).cloned());
+        let is_forbidden = state.forbidden_word.is_some_and(|word| post.text().contains(word));
+        let fault = fault.or(is_forbidden.then(|| Fault::status(403)));
         let fault =
             fault.or((!post.is_taken).then(|| Fault::json(400, json!({"description": "beyond the limits"}))));
         post.is_taken = fault.is_none();

@@ -113,6 +113,12 @@ impl Transaction {
         Ok(())
     }
 
+    pub fn move_lane(&mut self, from: &Lane, to: Lane) -> Result<()> {
+        self.store.move_pending(from, &to)?;
+        self.effects.push(Effect::Send(to));
+        Ok(())
+    }
+
     fn send(&mut self, channels: &[String], message: &Message, origin: Origin) -> Result<()> {
         for channel in channels.iter().filter(|channel| *channel != NONE) {
             if channel == HUD {

@@ -2,6 +2,7 @@
 
 mod channels;
 mod drafts;
+mod edits;
 mod lanes;
 
 use std::rc::Rc;
@@ -66,7 +67,7 @@ impl Notifier {
             let sent = courier
                 .send(Parcel { key: fresh_key(), recipient: recipient.clone(), message: message.clone() })
                 .await;
-            self.engine.transact(|tx| lanes::record(tx, name, recipient, &sent)).await?;
+            self.engine.transact(|tx| lanes::record(tx, &courier, recipient, &sent)).await?;
             if sent.is_ok() {
                 self.lanes.try_again_now();
             }
