@@ -7,14 +7,17 @@ use std::time::Duration;
 use clap::ValueEnum;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use super::paths::host_name;
 use super::secrets::{Secret, check_token, check_url};
 use crate::error::{Error, Result};
-use crate::model::name_of;
 use crate::model::notice::{HUD, NONE};
+use crate::model::{name_of, text};
 
 const TELEGRAM: &str = "https://api.telegram.org";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 const LONGEST_NAME: usize = 100;
+/// As for a host name.
+const LONGEST_FROM: usize = 64;
 const MOST_CHATS: usize = 200;
 
 #[derive(Debug, Default)]
@@ -26,6 +29,8 @@ pub struct Channel {
     pub service: Service,
     /// For one send.
     pub timeout: Duration,
+    /// What messages call this machine, in place of its host name.
+    from: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ValueEnum)]
@@ -56,6 +61,7 @@ pub struct Web {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Api {
+    /// A chat may end in `/` and a forum's topic.
     Telegram {
         chats: Vec<String>,
     },
@@ -65,7 +71,9 @@ pub enum Api {
         topic: Option<String>,
     },
     Slack,
-    Discord,
+    Discord {
+        thread: Option<u64>,
+    },
 }
 
 impl Channels {
@@ -84,7 +92,7 @@ impl Channels {
     pub fn resolve(&self, name: &str) -> Result<&str> {
         self.names().find(|known| known.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
             let valid = self.names().collect::<Vec<_>>().join(", ");
-            let name = crate::model::text::first_chars(name, LONGEST_NAME);
+            let name = text::first_chars(name, LONGEST_NAME);
             Error::usage(format!("Invalid post_to channel '{name}'. Valid channels: {valid}"))
         })
     }
@@ -98,6 +106,11 @@ impl Channel {
             Service::Web(Web { api: Api::Telegram { chats }, .. }) => chats,
             _ => NAMELESS,
         }
+    }
+
+    /// What its messages call this machine, unless they are not to say.
+    pub fn host(&self) -> Option<String> {
+        Some(self.from.clone().unwrap_or_else(host_name)).filter(|host| !host.is_empty())
     }
 
     /// Its `url_file` and `token_file`, as they are written.
@@ -198,6 +211,10 @@ struct Table {
     #[serde(deserialize_with = "chats")]
     chats: Option<Vec<String>>,
     topic: Option<String>,
+    #[serde(deserialize_with = "thread")]
+    thread: Option<u64>,
+    #[serde(deserialize_with = "from")]
+    from: Option<String>,
     #[serde(deserialize_with = "argv")]
     command: Option<Vec<String>>,
     #[serde(deserialize_with = "timeout")]
@@ -234,18 +251,25 @@ impl Table {
             }
             Kind::Webhook => self.web(Api::Webhook)?,
             Kind::Slack => self.web(Api::Slack)?,
-            Kind::Discord => self.web(Api::Discord)?,
+            Kind::Discord => {
+                let thread = self.thread.take();
+                self.web(Api::Discord { thread })?
+            }
             Kind::Desktop => Service::Desktop,
             Kind::Command => Service::Command(self.command.take().ok_or("needs a command")?),
         };
+        let from = if kind == Kind::Desktop { None } else { self.from.take() };
         match self.unused_key() {
+            Some("topic" | "thread") if kind == Kind::Telegram => {
+                Err("takes a topic as part of its chat, as in chats = [\"-1002/7\"]".into())
+            }
             Some(key) => Err(format!("is of type {}, which takes no {key}; remove it", name_of(&kind))),
-            None => Ok(Channel { kind, service, timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT) }),
+            None => Ok(Channel { kind, service, timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT), from }),
         }
     }
 
     fn web(&mut self, api: Api) -> Result<Service, String> {
-        let token = if matches!(api, Api::Slack | Api::Discord) { None } else { self.token()? };
+        let token = if matches!(api, Api::Slack | Api::Discord { .. }) { None } else { self.token()? };
         Ok(Service::Web(Web { url: self.url()?.ok_or("needs a url or a url_file")?, token, api }))
     }
 
@@ -263,6 +287,8 @@ impl Table {
             ("token", self.token.is_some() || self.token_file.is_some()),
             ("chats", self.chats.is_some()),
             ("topic", self.topic.is_some()),
+            ("thread", self.thread.is_some()),
+            ("from", self.from.is_some()),
             ("command", self.command.is_some()),
         ];
         keys.into_iter().find_map(|(key, is_left)| is_left.then_some(key))
@@ -286,14 +312,11 @@ pub fn ntfy_address<'a>(url: &'a str, topic: Option<&'a str>) -> Result<(&'a str
 fn chats<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
     let mut chats = Vec::new();
     for value in one_or_more(deserializer)? {
-        let text = value.as_str().map(str::trim);
-        let number = value.as_integer().or_else(|| text?.parse().ok());
-        let is_name = |name: &str| {
-            !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-        };
-        let name = text.filter(|text| text.strip_prefix('@').is_some_and(is_name)).map(String::from);
-        let chat = number.map(|number| number.to_string()).or(name).ok_or_else(|| {
-            de::Error::custom("each chat is a whole number or \"@name\", as in chats = [1001, -1002]")
+        let number = value.as_integer().map(|number| number.to_string());
+        let chat = number.or_else(|| chat(value.as_str()?.trim())).ok_or_else(|| {
+            de::Error::custom(
+                "each chat is a whole number, \"@name\" or \"CHAT/TOPIC\", as in chats = [1001, \"-1002/7\"]",
+            )
         })?;
         if !chats.contains(&chat) {
             chats.push(chat);
@@ -305,6 +328,37 @@ fn chats<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String
         }
     }
     Ok(Some(chats).filter(|chats| !chats.is_empty()))
+}
+
+/// In one spelling, since it names a lane of the outbox.
+fn chat(written: &str) -> Option<String> {
+    let (chat, topic) = written.split_once('/').map_or((written, None), |(chat, topic)| (chat, Some(topic)));
+    let is_name = |name: &str| {
+        !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
+    let chat = match chat.strip_prefix('@') {
+        Some(name) => is_name(name).then(|| chat.to_owned())?,
+        None => chat.parse::<i64>().ok()?.to_string(),
+    };
+    match topic.map(str::parse::<i32>) {
+        // Links give the General topic as 1, but it is reached by naming none.
+        None | Some(Ok(1)) => Some(chat),
+        Some(Ok(topic @ 2..)) => Some(format!("{chat}/{topic}")),
+        Some(_) => None,
+    }
+}
+
+fn thread<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    let id = super::scalar(deserializer)?.trim().parse().map(Some);
+    id.map_err(|_| de::Error::custom("thread is the thread's id, a whole number"))
+}
+
+fn from<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let name = String::deserialize(deserializer)?.trim().to_owned();
+    if name.len() > LONGEST_FROM || text::one_line(&name) != name {
+        return Err(de::Error::custom(format!("from must be one line of at most {LONGEST_FROM} bytes")));
+    }
+    Ok(Some(name))
 }
 
 fn argv<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {

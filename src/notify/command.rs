@@ -37,13 +37,18 @@ pub async fn send(courier: &Courier, argv: &[String], parcel: &Parcel) -> Sent {
     Err(Failure { cause, ..Failure::passing(why) })
 }
 
-fn command(Courier { name, environment, paths, .. }: &Courier, argv: &[String], parcel: &Parcel) -> Command {
+fn command(
+    Courier { name, channel, environment, paths, .. }: &Courier,
+    argv: &[String],
+    parcel: &Parcel,
+) -> Command {
     let mut command = Command::from(paths.command(&argv[0], &argv[1..]));
     command
         .env_clear()
         .envs(environment.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())));
     command.envs([
         ("BGCTL_CHANNEL", name),
+        ("BGCTL_FROM", &channel.host().unwrap_or_default()),
         ("BGCTL_EVENT", &parcel.message.event),
         ("BGCTL_TITLE", &parcel.message.title),
         ("BGCTL_TASK_ID", &parcel.message.task.to_string()),

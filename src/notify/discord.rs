@@ -17,15 +17,24 @@ pub const LIMIT: Limit = Limit {
     cost: |c| c.len_utf16() + usize::from(MARKUP.contains(c) || MARKUP_AT_LINE_START.contains(c)),
 };
 
-pub fn send(endpoint: &Endpoint, message: &Message) -> Sent {
-    // Without `wait`, a message that was not saved gives no error.
-    let url = format!("{}{}wait=true", endpoint.url, if endpoint.url.contains('?') { '&' } else { '?' });
-    // Without a version, a wait is given in milliseconds.
-    let url = url.replacen("/api/webhooks/", "/api/v10/webhooks/", 1);
+pub fn send(endpoint: &Endpoint, thread: Option<u64>, message: &Message) -> Sent {
+    let url = address(&endpoint.url, thread);
     // Discord asks for this form, and may block any other.
     let agent = ("User-Agent", format!("DiscordBot (bgctl, {})", crate::VERSION));
     let request = json!({"content": escape(&message.body), "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS});
     endpoint.post(&url, Some(agent), &request)?.verdict(blames_message)
+}
+
+fn address(url: &str, thread: Option<u64>) -> String {
+    let (path, query) = url.split_once('?').unwrap_or((url, ""));
+    let is_replaced = |pair: &str| thread.is_some() && pair.starts_with("thread_id=");
+    let mut pairs: Vec<_> =
+        query.split('&').filter(|pair| !pair.is_empty() && !is_replaced(pair)).map(String::from).collect();
+    pairs.extend(thread.map(|thread| format!("thread_id={thread}")));
+    // Without `wait`, a message that was not saved gives no error.
+    pairs.push("wait=true".into());
+    // Without a version, a wait is given in milliseconds.
+    format!("{}?{}", path.replacen("/api/webhooks/", "/api/v10/webhooks/", 1), pairs.join("&"))
 }
 
 /// Empty, blocked by moderation or for a link, or not valid as content.

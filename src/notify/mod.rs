@@ -78,14 +78,23 @@ impl From<Error> for Failure {
 
 /// The message in parts that the channel takes.
 pub fn parts(channel: &Channel, message: Message) -> Vec<Message> {
+    let signed = |has_titles| match channel.host() {
+        Some(host) => message.clone().signed(&host, has_titles),
+        None => message.clone(),
+    };
     match channel.kind {
-        Kind::Telegram => message.parts(telegram::LIMIT, false),
-        Kind::Slack => message.parts(slack::LIMIT, false),
-        Kind::Discord => message.parts(discord::LIMIT, false),
-        Kind::Ntfy => message.parts(ntfy::LIMIT, true),
+        Kind::Telegram => signed(false).parts(telegram::LIMIT, false),
+        Kind::Slack => signed(false).parts(slack::LIMIT, false),
+        Kind::Discord => signed(false).parts(discord::LIMIT, false),
+        Kind::Ntfy => ntfy::parts(signed(true)),
         Kind::Desktop => message.parts(desktop::LIMIT, true),
         Kind::Webhook | Kind::Command => vec![message],
     }
+}
+
+/// The time to leave between two messages, for a service that does not say when they come too fast.
+pub fn spacing(channel: &Channel) -> Option<Duration> {
+    (channel.kind == Kind::Slack).then_some(slack::SPACING)
 }
 
 /// Whether a variable says how channels are reached from this machine.
@@ -137,10 +146,10 @@ impl Courier {
         let endpoint = web::Endpoint::open(self, web)?;
         match &web.api {
             Api::Telegram { .. } => telegram::send(&endpoint, parcel),
-            Api::Webhook => webhook::send(&endpoint, &self.name, parcel),
+            Api::Webhook => webhook::send(&endpoint, self, parcel),
             Api::Ntfy { topic } => ntfy::send(&endpoint, topic.as_deref(), &parcel.message),
             Api::Slack => slack::send(&endpoint, &parcel.message),
-            Api::Discord => discord::send(&endpoint, &parcel.message),
+            Api::Discord { thread } => discord::send(&endpoint, *thread, &parcel.message),
         }
     }
 }

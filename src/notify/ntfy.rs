@@ -8,10 +8,27 @@ use crate::config::channels::ntfy_address;
 use crate::model::notice::message::Message;
 use crate::model::notice::split::Limit;
 
-/// From 4,096 bytes on, a message becomes an attachment. Escapes count too, since the whole
-/// request may be only twice that.
-pub const LIMIT: Limit =
-    Limit { most: 4000, cost: |c| c.len_utf8() + usize::from(matches!(c, '"' | '\\' | '\n' | '\t')) };
+/// Phones are reached through a push message, which the server cuts to this many bytes of JSON. It holds
+/// the text twice and the title three times.
+const PUSH_BYTES: usize = 4000;
+/// The most that it spends on its keys, the topic and a preview of the text.
+const PUSH_OVERHEAD: usize = 1300;
+const SHORTEST_PART: usize = 200;
+
+pub fn parts(message: Message) -> Vec<Message> {
+    let title: usize = message.title.chars().map(push_cost).sum();
+    let most = (PUSH_BYTES - PUSH_OVERHEAD).saturating_sub(3 * title) / 2;
+    message.parts(Limit { most: most.max(SHORTEST_PART), cost: push_cost }, true)
+}
+
+/// As Go writes JSON.
+fn push_cost(c: char) -> usize {
+    match c {
+        '<' | '>' | '&' => r"\u003c".len(),
+        '"' | '\\' | '\n' | '\t' => 2,
+        _ => c.len_utf8(),
+    }
+}
 
 pub fn send(endpoint: &Endpoint, topic: Option<&str>, message: &Message) -> Sent {
     let (root, topic) = ntfy_address(&endpoint.url, topic)

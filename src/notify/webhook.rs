@@ -3,16 +3,18 @@
 use serde_json::json;
 
 use super::web::{Answer, Endpoint};
-use super::{Parcel, Sent};
+use super::{Courier, Parcel, Sent};
 use crate::model::notice::HUD;
 
-pub fn send(endpoint: &Endpoint, channel: &str, Parcel { key, message, .. }: &Parcel) -> Sent {
+pub fn send(endpoint: &Endpoint, courier: &Courier, Parcel { key, message, .. }: &Parcel) -> Sent {
+    let channel = courier.name.as_str();
     let mut entry = json!({
         "type": message.entry_type,
         "title": message.title,
         "body": message.body,
         "task": message.task,
         "time": message.time,
+        "host": courier.channel.host(),
     });
     if channel != HUD {
         entry["text"] = message.text().into();

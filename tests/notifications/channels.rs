@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use bgctl::config::paths::host_name;
 use serde_json::json;
 
 use crate::Rig;
@@ -63,6 +64,59 @@ fn output_stays_text_in_every_chat() {
 }
 
 #[test]
+fn a_message_to_a_chat_says_which_host_it_is_from() {
+    let rig = Rig::new();
+    let settings = rig.settings().replace(r#"/slack", from = """#, r#"/slack", from = "laptop""#);
+    rig.bgctl.write_settings(&settings.replace(r#", from = """#, ""));
+    let channels =
+        ["telegram:ops", "slack", "discord", "ntfy"].map(|channel| ["--post-to", channel]).concat();
+    rig.settled(&rig.answer(&channels, "news"));
+    let (first, host) = (|recipient| rig.server.taken(recipient).remove(0), host_name());
+    assert_eq!(first("1").text(), format!("[{host}] news"));
+    assert_eq!(first("slack").text(), "[laptop] news");
+    assert_eq!(first("discord").text().replace('\\', ""), format!("[{host}] news"));
+    assert_eq!(first("ntfy").json["title"], format!("[{host}] Task 1 (cat result) completed"));
+    assert_eq!(first("ntfy").text(), "news");
+    rig.settled(&rig.say("slack", "word"));
+    assert!(rig.server.taken("slack")[1].text().starts_with("[laptop] Task 2 (echo word) completed"));
+}
+
+#[test]
+fn a_long_title_leaves_ntfy_room_for_the_whole_text() {
+    let rig = Rig::new();
+    let result = "<".repeat(500) + &"é".repeat(2000);
+    rig.settled(&rig.answer(&["--post-to", "ntfy", "--name", &"&".repeat(80)], &result));
+    assert_eq!(rig.server.taken("ntfy").iter().map(|post| post.text()).collect::<String>(), result);
+}
+
+#[test]
+fn slack_gets_one_message_a_second() {
+    let rig = Rig::new();
+    rig.answer(&["--post-to", "slack"], &"word ".repeat(1000));
+    rig.settled(&rig.say("slack", "word"));
+    let posts = rig.server.taken("slack");
+    assert_eq!(posts.len(), 3);
+    assert!(posts.windows(2).all(|pair| (pair[1].time - pair[0].time).as_secs() >= 1));
+}
+
+#[test]
+fn a_forums_topic_and_a_thread_can_be_named() {
+    let rig = Rig::new();
+    let settings = rig.settings().replace("[1, 2]", "['-5/7', '-5/1', '@news/9']");
+    rig.bgctl
+        .write_settings(&settings.replace(r#""discord","#, r#""discord", thread = 1234567890123456789,"#));
+    rig.settled(&rig.answer(&["--post-to", "telegram:all", "--post-to", "discord"], "news"));
+    let topics = |chat| {
+        let mut topics: Vec<_> =
+            rig.server.taken(chat).iter().map(|post| post.json["message_thread_id"].as_u64()).collect();
+        topics.sort();
+        topics
+    };
+    assert_eq!((topics("-5"), topics("\"@news\"")), (vec![None, Some(7)], vec![Some(9)]));
+    assert_eq!(rig.server.taken("discord")[0].target, "/discord?thread_id=1234567890123456789&wait=true");
+}
+
+#[test]
 fn an_empty_result_is_reported_as_a_completion() {
     let rig = Rig::new();
     rig.settled(&rig.answer(&["--post-to", "telegram:ops"], "[bgctl:hud_entry_type=x]\n"));
@@ -76,7 +130,7 @@ fn a_webhook_gets_json_with_a_key_and_its_token() {
     let post = rig.server.await_taken("hook", 1).remove(0);
     let body = "Command: echo no space; exit 3\nno space";
     let expected = json!({
-        "channel": "hook", "event": "failed", "type": "background-task", "task": 1,
+        "channel": "hook", "event": "failed", "type": "background-task", "task": 1, "host": host_name(),
         "title": "Task 1 failed (exit 3)", "body": body, "text": format!("Task 1 failed (exit 3)\n{body}"),
         "time": rig.bgctl.status(&task)["ended_at"], "idempotency_key": post.headers["idempotency-key"],
     });
@@ -127,7 +181,7 @@ fn a_command_gets_the_message_on_its_input_and_is_found_on_the_tasks_path() {
     let folder = rig.bgctl.folder.path().display();
     fs::write(
         rig.bgctl.path("tell"),
-        "#!/bin/sh\n{ echo \"$# $BGCTL_CHANNEL $BGCTL_EVENT $BGCTL_TASK_ID\"; cat; } >\"$1\"",
+        "#!/bin/sh\n{ echo \"$# $BGCTL_CHANNEL $BGCTL_EVENT $BGCTL_TASK_ID $BGCTL_FROM\"; cat; } >\"$1\"",
     )
     .unwrap();
     fs::set_permissions(rig.bgctl.path("tell"), fs::Permissions::from_mode(0o755)).unwrap();
@@ -136,7 +190,10 @@ fn a_command_gets_the_message_on_its_input_and_is_found_on_the_tasks_path() {
         &["--post-to", "note", "--env", &format!("PATH={folder}:/usr/bin:/bin")],
         "$(touch hit) `x`",
     ));
-    assert_eq!(rig.bgctl.await_file("note"), "1 note completed 1\n$(touch hit) `x`\n");
+    assert_eq!(
+        rig.bgctl.await_file("note"),
+        format!("1 note completed 1 {}\n$(touch hit) `x`\n", host_name())
+    );
 }
 
 #[test]

@@ -40,12 +40,12 @@ impl Rig {
             [runners.script]
             command = ["sh"]
             [channels]
-            "telegram:all" = {{ type = "telegram", url = "{url}", token = "{TOKEN}", chats = [1, 2] }}
-            "telegram:ops" = {{ type = "telegram", url = "{url}", token = "{TOKEN}", chats = [1] }}
+            "telegram:all" = {{ type = "telegram", url = "{url}", token = "{TOKEN}", chats = [1, 2], from = "" }}
+            "telegram:ops" = {{ type = "telegram", url = "{url}", token = "{TOKEN}", chats = [1], from = "" }}
             hook = {{ type = "webhook", url = "{url}/hook", token = "{TOKEN}" }}
-            ntfy = {{ type = "ntfy", url = "{url}/ntfy/builds" }}
-            slack = {{ type = "slack", url = "{url}/slack" }}
-            discord = {{ type = "discord", url = "{url}/discord?thread_id=7" }}
+            ntfy = {{ type = "ntfy", url = "{url}/ntfy/builds", from = "" }}
+            slack = {{ type = "slack", url = "{url}/slack", from = "" }}
+            discord = {{ type = "discord", url = "{url}/discord?thread_id=7", from = "" }}
             "#
         )
     }

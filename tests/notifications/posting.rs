@@ -1,5 +1,6 @@
 //! What is posted, where, and in which words.
 
+use bgctl::config::paths::host_name;
 use serde_json::json;
 
 use crate::Rig;
@@ -189,5 +190,6 @@ fn the_hud_can_be_forwarded_as_its_json() {
     assert_eq!(entry["body"], "deep thoughts");
     let forwarded = &rig.server.await_taken("hud", 1)[0].json;
     entry.as_object_mut().unwrap().remove("seq");
+    entry["host"] = host_name().into();
     assert_eq!(*forwarded, entry);
 }

@@ -28,6 +28,17 @@ fn a_result_cannot_widen_the_audience_unless_it_was_allowed_to() {
 }
 
 #[test]
+fn an_ordinary_word_of_the_prompt_names_no_channel() {
+    let rig = Rig::new();
+    for (context, audience) in
+        [("Cut them some slack.", "hud"), ("If it is urgent, say [bgctl:post_to=slack].", "slack")]
+    {
+        let task = rig.answer(&["--post-to", "hud", "--context", context], "[bgctl:post_to=slack] news");
+        assert_eq!(rig.audience(&task), [audience], "{context}");
+    }
+}
+
+#[test]
 fn a_bad_sentinel_changes_nothing_and_status_says_so() {
     let rig = Rig::new();
     let task = rig.answer(

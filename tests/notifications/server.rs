@@ -118,12 +118,25 @@ impl Post {
         self.text().lines().last().unwrap()
     }
 
-    fn is_within_limits(&self, request_bytes: usize) -> bool {
+    /// The size of the push message that ntfy makes of it, beyond 4,000 of which it cuts the text.
+    fn push_bytes(&self) -> usize {
+        let (topic, title, text) = (&self.json["topic"], &self.json["title"], self.text());
+        let data = json!({"id": "123456789012", "time": "1800000000", "event": "message", "topic": topic,
+            "priority": "0", "tags": "", "click": "", "icon": "", "title": title, "message": text,
+            "content_type": "", "encoding": ""});
+        let preview = String::from_utf8_lossy(&text.as_bytes()[..text.len().min(100)]);
+        let mut payload = data.clone();
+        payload["aps"] = json!({"alert": {"title": title, "body": preview}, "mutable-content": 1});
+        let push = json!({"topic": topic, "data": data, "apns": {"payload": payload}});
+        push.to_string().replace(['<', '>', '&'], r"\u003c").len()
+    }
+
+    fn is_within_limits(&self) -> bool {
         let units = self.text().encode_utf16().count();
         let fits = match &*self.recipient {
             "slack" => units <= 4000,
             "discord" => units <= 2000,
-            "ntfy" => self.text().len() < 4096 && request_bytes < 8192 && self.target == "/ntfy/",
+            "ntfy" => self.push_bytes() <= 4000 && self.target == "/ntfy/",
             _ if self.json["chat_id"].is_null() => return true,
             _ => units <= 4096 && self.target == format!("/bot{TOKEN}/sendMessage"),
         };
@@ -173,5 +186,5 @@ fn read_post(reader: &mut impl BufRead) -> io::Result<Option<Post>> {
     };
     let post =
         Post { recipient, target: target.into(), headers, json, time: Instant::now(), is_taken: false };
-    Ok(Some(Post { is_taken: post.is_within_limits(body.len()), ..post }))
+    Ok(Some(Post { is_taken: post.is_within_limits(), ..post }))
 }

@@ -25,6 +25,8 @@ use crate::store::outbox::{Lane, Origin};
 
 /// The most of a log that is searched for sentinels inside a transaction.
 const SHORT_LOG: u64 = 64 << 10;
+const NOT_NAMED: &str = "a sentinel may pick only a channel that the prompt or context names, as in \
+    post_to=CHANNEL, or any with --sentinels";
 
 #[derive(Serialize, Deserialize)]
 pub struct Draft {
@@ -84,7 +86,7 @@ impl Transaction {
         if let Some(name) = &draft.found.post_to {
             let picked = match self.settings.last_good().channels.resolve(name) {
                 Ok(known) if draft.may_pick => Ok(known.to_owned()),
-                Ok(_) => Err("a sentinel may pick only a channel that the prompt or context names, or any with --sentinels".into()),
+                Ok(_) => Err(NOT_NAMED.into()),
                 Err(unknown) => Err(unknown.message),
             };
             let (channel, state, error) = match picked {

@@ -181,7 +181,11 @@ impl Worker {
         message: Message,
     ) -> Result<Step> {
         let standing = tx.store().standing(&self.lane.channel, &recipient)?;
-        if let Some(time) = standing.not_before.filter(|time| *time > Timestamp::now()) {
+        let now = Timestamp::now();
+        // A clock that was set back must not stretch the spacing.
+        let last = standing.delivered_at.filter(|last| *last <= now);
+        let spaced = last.zip(notify::spacing(channel)).map(|(last, spacing)| last + spacing);
+        if let Some(time) = standing.not_before.max(spaced).filter(|time| *time > now) {
             return Ok(Step::RestUntil(time, Snapshot::default()));
         }
         let paths = &tx.host().paths;

@@ -119,6 +119,14 @@ impl Message {
         }
     }
 
+    /// With the host's name before whatever its reader sees first.
+    pub fn signed(mut self, host: &str, has_titles: bool) -> Self {
+        let is_body_first = self.stands_alone && !self.body.is_empty() && !has_titles;
+        let first = if is_body_first { &mut self.body } else { &mut self.title };
+        first.insert_str(0, &format!("[{host}] "));
+        self
+    }
+
     /// At least one part, each with a body that fits. The body is all that a channel without titles shows.
     pub fn parts(mut self, limit: Limit, has_titles: bool) -> Vec<Self> {
         let whole = if has_titles && !self.body.is_empty() { self.body } else { self.text() };

@@ -53,7 +53,8 @@ pub fn may_pick(task: &Task, channel: &str) -> bool {
     is_harmless || post.sentinels == Some(true) || is_named()
 }
 
-/// As a whole name: `telegram:ops2` names neither `telegram:ops` nor `ops2`.
+/// As a whole name: `telegram:ops2` names neither `telegram:ops` nor `ops2`. One without a colon inside
+/// could be any word of the text, so it counts only after `post_to=`.
 fn names(text: &str, channel: &str) -> bool {
     fn goes_on(mut neighbours: impl Iterator<Item = char>) -> bool {
         let is_letter = |c: char| c.is_ascii_alphanumeric() || c == '_';
@@ -63,8 +64,16 @@ fn names(text: &str, channel: &str) -> bool {
         }
     }
     let text = text.to_ascii_lowercase();
+    let is_distinct = channel.trim_matches(':').contains(':');
+    let is_assigned = |before: &str| {
+        before
+            .trim_end_matches(' ')
+            .strip_suffix('=')
+            .is_some_and(|key| key.trim_end_matches(' ').ends_with("post_to"))
+    };
     text.match_indices(&channel.to_ascii_lowercase()).any(|(start, name)| {
         !name.is_empty()
+            && (is_distinct || is_assigned(&text[..start]))
             && !goes_on(text[..start].chars().rev())
             && !goes_on(text[start + name.len()..].chars())
     })
@@ -125,6 +134,18 @@ mod tests {
             assert!(!names(text, "telegram:ops"), "{text}");
         }
         assert!(!names("it stops, says ops@corp.test on telegram:ops", "ops"));
+    }
+
+    #[test]
+    fn a_word_names_a_channel_only_in_a_sentinel() {
+        assert!(!names("Tell the team, the on-call and 团队", "team"));
+        assert!(
+            !names("Tell the on-call", "on-call")
+                && !names("Note: 团队", "团队")
+                && !names("Note: x", "note:")
+        );
+        assert!(names("If urgent, say [bgctl:Post_To = Team]", "team"));
+        assert!(!names("[bgctl:post_to=teams] team", "team"));
     }
 
     proptest! {
