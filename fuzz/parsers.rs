@@ -3,6 +3,7 @@
 
 use bgctl::agents::monitor;
 use bgctl::config::Settings;
+use bgctl::model::agent::reasoning;
 use bgctl::model::claim::Status;
 use bgctl::model::notice::sentinel::{self, Sentinels};
 use bgctl::model::pattern::Pattern;
@@ -78,6 +79,10 @@ fn sentinel(output: &[u8]) {
     let found = read(output);
     assert!(found.post_to.iter().chain(&found.entry_type).all(|value| is_plain(value)));
     let text = text::plain(output);
+    assert!(
+        text.ends_with(reasoning::answer(&text).unwrap_or_default())
+            && text.ends_with(reasoning::after_all(&text))
+    );
     assert!(is_plain(&text));
     assert_eq!(sentinel::cut(&text) == text, read(text.as_bytes()) == Sentinels::default());
 }

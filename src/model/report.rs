@@ -24,6 +24,8 @@ pub struct Report {
     pub remote_id: Option<String>,
     pub usage: Option<crate::model::claim::Usage>,
     pub answer: Answer,
+    /// The answer stops at the model's token limit.
+    pub is_cut_off: bool,
 }
 
 /// What came of a prompt.

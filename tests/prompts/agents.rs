@@ -159,3 +159,65 @@ fn half_a_surrogate_pair_does_not_lose_the_result() {
     std::fs::write(bgctl.path("events1"), line).unwrap();
     assert_eq!(bgctl.ask(&["Smile"])["result"], "😀 \\ud83d \u{fffd}");
 }
+
+#[test]
+fn a_gemini_that_gives_up_has_failed_although_it_reports_success() {
+    let words = json!({"type": "message", "role": "assistant", "content": "Let me look."});
+    let error =
+        |severity: &str, message: &str| json!({"type": "error", "severity": severity, "message": message});
+    let call = json!({"type": "tool_use", "tool_id": "t", "tool_name": "read_file", "parameters": {}});
+    for (last, state, reason) in [
+        (error("warning", "Loop detected, stopping execution"), "failed", "Loop detected"),
+        (error("error", "Maximum session turns exceeded"), "failed", "Maximum session turns"),
+        (call, "failed", "context is full"),
+        (error("warning", "Agent execution blocked: not yet"), "completed", ""),
+    ] {
+        let bgctl =
+            with_agent("gemini", &[&[words.clone(), last, json!({"type": "result", "status": "success"})]]);
+        let task = bgctl.ask(&["hello"]);
+        assert!(
+            task["state"] == state && task["detail"].as_str().unwrap_or_default().contains(reason),
+            "{task}"
+        );
+    }
+}
+
+#[test]
+fn an_agents_result_is_without_reasoning_and_says_if_it_was_cut_off() {
+    let content = "<think>Hm.</think>Once upon";
+    let by_pi = json!({"role": "assistant", "stopReason": "length", "content": content});
+    let by_opencode = [
+        json!({"type": "text", "part": {"text": content}}),
+        json!({"type": "step_finish", "part": {"reason": "length"}}),
+    ];
+    for (agent, events) in
+        [("pi", &[json!({"type": "message_end", "message": by_pi})][..]), ("opencode", &by_opencode)]
+    {
+        let task = with_agent(agent, &[events]).ask(&["hello"]);
+        assert!(task["result"] == "Once upon" && text(&task["detail"]).contains("cut off"), "{task}");
+    }
+}
+
+#[test]
+fn an_agent_that_meets_an_overload_carries_on_in_its_conversation() {
+    let begun = said("assistant", json!({"type": "text", "text": "Starting."}));
+    let bgctl = with_agent(
+        "claude",
+        &[&[begun, result(true, "API Error: 529 Overloaded")], &[result(false, "Done.")]],
+    );
+    assert_eq!(bgctl.ask(&["a long job"])["result"], "Done.");
+    let call = bgctl.read("call2");
+    assert!(call.contains("--resume c1\n") && !call.contains("a long job"), "{call}");
+}
+
+#[test]
+fn an_opencode_that_would_retry_an_empty_account_for_ever_is_ended() {
+    let bgctl = with_agent("opencode", &[]);
+    let line = r#"timestamp=1 message="stream error" small=false error.error="Insufficient balance""#;
+    bgctl.script("agent", &format!("echo '{line}' >&2; exec sleep 600"));
+    let task = bgctl.ask(&["hello"]);
+    assert_eq!(
+        json!([task["state"], task["exit_code"], task["detail"]]),
+        json!(["failed", 1, "Insufficient balance"])
+    );
+}

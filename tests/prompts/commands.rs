@@ -102,6 +102,13 @@ fn a_failure_keeps_its_code_and_reason_and_is_no_limit() {
 }
 
 #[test]
+fn a_programs_reasoning_is_no_part_of_its_result() {
+    let bgctl = with_runner("cat");
+    assert_eq!(bgctl.ask(&["Thinking...\nHm.\n...done thinking.\n\nYes"])["result"], "Yes");
+    assert_eq!(bgctl.ask(&["Cut <think> from it."])["result"], "Cut <think> from it.");
+}
+
+#[test]
 fn an_answer_about_limits_is_no_limit() {
     let bgctl = with_runner("cat");
     assert_eq!(bgctl.ask(&["You've hit your usage limit"])["state"], "completed");

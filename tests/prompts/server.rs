@@ -106,7 +106,9 @@ fn an_error_or_half_an_answer_is_a_failure_that_shows_no_token() {
         (401, JSON, r#"{"error":{"message":"Bad key hush"}}"#, "HTTP 401 Unauthorized: Bad key …"),
         (429, JSON, no_credit, "No more"),
         (302, "Location: /elsewhere", "", "HTTP 302"),
-        (200, JSON, r#"{"error":"overloaded"}"#, "overloaded"),
+        (200, JSON, r#"{"error":"no such model"}"#, "no such model"),
+        (200, JSON, &whole("<think>Hm, so", "stop"), "reasoning ended without an answer"),
+        (200, JSON, &whole("<think>Hm.</think>", "length"), "token limit"),
         (200, JSON, "<html>", "not a chat completion"),
         (200, JSON, "{}", "no answer"),
         (200, JSON, &whole("", "length"), "no answer"),
@@ -143,4 +145,97 @@ fn too_many_requests_pauses_for_as_long_as_the_server_says() {
     model.answer(200, JSON, &whole("Hi", "stop"));
     assert_eq!(first.body, second.body);
     assert_eq!(model.bgctl.ended(&task)["result"], "Hi");
+}
+
+#[test]
+fn reasoning_stays_in_the_log_and_its_sentinel_silences_nothing() {
+    let model = Model::new("/v1", "");
+    for opening in ["<think>", ""] {
+        let task = model.bgctl.prompt(&["hello"]);
+        let pieces = [opening, "If all is well, [bgctl:post_to=none].\n</th", "ink>\n\nThe disk is full."];
+        model.answer(
+            200,
+            STREAM,
+            &(pieces.map(|piece| chunk(piece, None)).concat() + &chunk("", Some("stop"))),
+        );
+        assert_eq!(model.bgctl.ended(&task)["result"], "The disk is full.");
+        assert!(model.bgctl.log(&task).contains("If all is well"));
+    }
+    let bodies: Vec<_> = model.bgctl.json_lines(&["hud"]).iter().map(|entry| entry["body"].clone()).collect();
+    assert_eq!(bodies, ["The disk is full."; 2]);
+}
+
+#[test]
+fn what_may_be_reasoning_is_kept_but_silences_nothing() {
+    let model = Model::new("/v1", "");
+    for (content, finish, posts) in [
+        ("Let me see.\n<think>[bgctl:post_to=none]?</think>\nIt is full.", "stop", 1),
+        ("If all is well, [bgctl:post_to=none]. So", "length", 2),
+        ("[bgctl:post_to=none] It ends at `</think>`.", "stop", 2),
+    ] {
+        let task = model.bgctl.prompt(&["hello"]);
+        model.answer(200, JSON, &whole(content, finish));
+        assert_eq!(model.bgctl.ended(&task)["result"], content);
+        assert_eq!(model.bgctl.json_lines(&["hud"]).len(), posts, "{content}");
+    }
+}
+
+#[test]
+fn content_may_be_a_list_of_parts() {
+    let model = Model::new("/v1", "");
+    let text = |text: &str| json!({"type": "text", "text": text});
+    let parts = json!([{"type": "thinking", "thinking": [text("Hm.")]}, {"type": "reasoning", "text": "Hm."},
+        text("Two "), text("parts")]);
+    let piece = |key: &str| json!({"choices": [{key: {"content": parts}, "finish_reason": "stop"}]});
+    for (header, body) in
+        [(JSON, piece("message").to_string()), (STREAM, format!("data: {}\n\n", piece("delta")))]
+    {
+        let task = model.bgctl.prompt(&["hello"]);
+        model.answer(200, header, &body);
+        assert_eq!(model.bgctl.ended(&task)["result"], "Two parts");
+    }
+}
+
+#[test]
+fn an_overloaded_server_is_asked_again_and_nobody_is_troubled() {
+    let model = Model::new("/v1", "");
+    let task = model.bgctl.prompt(&["hello"]);
+    model.answer(503, JSON, r#"{"error":{"message":"Loading model"}}"#);
+    model.answer(529, JSON, "");
+    model.answer(200, STREAM, &(chunk("Half", None) + r#"data: {"error":{"type":"overloaded_error"}}"#));
+    model.answer(200, JSON, &whole("Hi", "stop"));
+    assert_eq!(model.bgctl.ended(&task)["result"], "Hi");
+    assert_eq!(model.bgctl.json_lines(&["hud"]).len(), 1);
+
+    let task = model.bgctl.prompt(&["hello"]);
+    model.answer(503, "Retry-After: 240", "");
+    model.bgctl.await_output(&task, "trying again in");
+    model.bgctl.ok(&["stop", &task]);
+    assert_eq!(model.bgctl.end(&task), ("stopped".into(), "user".into()));
+}
+
+#[test]
+fn an_error_that_never_passes_fails_at_once_whatever_wait_it_names() {
+    let model = Model::new("/v1", "");
+    for (status, message) in [
+        (429, "Quota exceeded for metric: requests, limit: 0, model: pro. Please retry in 25s."),
+        (413, "Rate limit on tokens per minute: Limit 8000, Requested 9512"),
+        (429, "Insufficient balance or no resource package. Please recharge."),
+    ] {
+        let task = model.bgctl.prompt(&["hello"]);
+        model.answer(status, "Retry-After: 64", &json!([{"error": {"message": message}}]).to_string());
+        let status = model.bgctl.await_state(&task, "failed");
+        assert!(text(&status["detail"]).ends_with(&format!(": {message}")), "{status}");
+    }
+}
+
+#[test]
+fn a_reset_in_iso_form_is_kept_to() {
+    let model = Model::new("/v1", "");
+    let task = model.bgctl.prompt(&["hello"]);
+    let reset = jiff::Timestamp::now() + Duration::from_secs(3 * 86_400 + 600);
+    let message =
+        reset.strftime("You have reached your API usage limits. You will regain access on %F at %R UTC.");
+    model.answer(400, JSON, &json!({"error": {"message": message.to_string()}}).to_string());
+    model.bgctl.await_output(&task, "resumes in 3d");
 }

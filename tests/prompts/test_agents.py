@@ -163,6 +163,15 @@ class GeminiTest(Base.Checks):
     def test_denial_shows(self) -> None:
         self.assert_denied(self.agent.shell("touch ../forbidden"))
 
+    def test_loop_is_a_failure(self) -> None:
+        self.allow_shell()
+        self.server.script = lambda _: self.agent.shell("true")
+        self.assertIn("Loop detected", settled(prompt(self.agent, "go"), "failed")["detail"])
+
+    def test_full_context_is_a_failure(self) -> None:
+        task = prompt(self.agent, "-", stdin="many words " * 600_000)
+        self.assertIn("context is full", settled(task, "failed")["detail"])
+
     def test_untrusted_folder_stays_untrusted(self) -> None:
         self.agent.write(".gemini/trustedFolders.json", {})
         self.assertIn("trust", settled(prompt(self.agent, "go"), "failed")["detail"])

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::transaction::{Effect, Transaction};
 use crate::client::fresh_key;
 use crate::error::Result;
+use crate::model::agent::reasoning;
 use crate::model::notice::message::Message;
 use crate::model::notice::sentinel::{self, Sentinels};
 use crate::model::notice::{Delivery, HUD, NONE};
@@ -35,6 +36,9 @@ pub struct Draft {
     channels: Vec<String>,
     pub found: Sentinels,
     may_pick: bool,
+    /// Reasoning that has no opening tag and is cut off before its closing one reads as an answer.
+    #[serde(default)]
+    is_cut_off: bool,
     /// The part of the log that is still to be searched.
     pub unread: Option<Range<u64>>,
 }
@@ -55,7 +59,9 @@ impl Transaction {
         }
         let (found, unread) = first_search(task);
         let may_pick = sentinel::may_pick(task, found.post_to.as_deref().unwrap_or_default());
-        let draft = Draft { message, channels: task.options.post.to.clone(), found, may_pick, unread };
+        let is_cut_off = task.life.report.as_ref().is_some_and(|report| report.is_cut_off);
+        let draft =
+            Draft { message, channels: task.options.post.to.clone(), found, may_pick, is_cut_off, unread };
         let origin = self.store.origin(task.id)?;
         if self.can_judge(&draft) {
             return self.judge(&draft, origin);
@@ -85,6 +91,9 @@ impl Transaction {
         }
         if let Some(name) = &draft.found.post_to {
             let picked = match self.settings.last_good().channels.resolve(name) {
+                Ok(NONE) if draft.is_cut_off => {
+                    Err("an answer that was cut off cannot silence its task".into())
+                }
                 Ok(known) if draft.may_pick => Ok(known.to_owned()),
                 Ok(_) => Err(NOT_NAMED.into()),
                 Err(unknown) => Err(unknown.message),
@@ -146,7 +155,7 @@ fn first_search(task: &Task) -> (Sentinels, Option<Range<u64>>) {
     let mut found = Sentinels::default();
     if task.job.kind() == Kind::Prompt {
         let result = task.life.report.as_ref().and_then(|report| report.answer.result.as_deref());
-        found.read(result.unwrap_or_default().as_bytes());
+        found.read(reasoning::after_all(result.unwrap_or_default()).as_bytes());
         return (found, None);
     } else if !task.life.resumes() {
         return (found, None);

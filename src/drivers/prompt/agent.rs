@@ -12,8 +12,8 @@ use crate::model::agent::dialect::{Dialect, Efforts, options};
 use crate::model::outcome::Phase;
 use crate::model::spec::Prompt;
 
-const CARRY_ON: &str = "A usage limit interrupted you, and has now reset. Carry on with the task from where \
-    you stopped, and end with the answer that it asked for.";
+const CARRY_ON: &str = "A usage limit or an overload interrupted you, and is over. Carry on with the task from \
+    where you stopped, and end with the answer that it asked for.";
 
 pub(super) fn ask(
     dialect: &'static Dialect,
@@ -59,6 +59,7 @@ pub(super) fn ask(
         })?;
         let (last_words, end) = transcript.end(&choice.name, outcome);
         log(&last_words);
+        drive.report.is_cut_off = transcript.is_cut_off;
         drive.report.answer = transcript.answer;
         if transcript.has_begun {
             (handle.has_begun, handle.limits_in_a_row) = (true, 0);

@@ -1,17 +1,17 @@
-//! Usage limits: telling one from other errors, and when to try again. Most runners give only words.
+//! Usage limits and overloads: telling them from other errors, and when to try again. Most runners give only words.
 
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use jiff::tz::TimeZone;
+use jiff::tz::{self, TimeZone};
 use jiff::{Timestamp, ZonedDateTime, civil};
 use regex::{Captures, Regex, RegexBuilder};
 
-use crate::model::amounts::parse_duration;
+use crate::model::amounts::{between, parse_duration};
 
 static SPENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"usage[ _]limit|hit your [\w -]{0,30}limit|(hour|daily|weekly|session) limit reached|(current|daily|your) quota|quota exceeded for|exhausted your capacity",
+        r"usage[ _]limit|hit your [\w -]{0,30}limit|(hour|daily|weekly|session|monthly) limit (reached|exhausted)|(current|daily|your) quota|quota exceeded for|exhausted your capacity",
     )
 });
 static THROTTLED: LazyLock<Regex> = LazyLock::new(|| {
@@ -19,16 +19,36 @@ static THROTTLED: LazyLock<Regex> = LazyLock::new(|| {
         r"rate[ _-]?limit|too many requests|resource_exhausted|^429\b|\(429\)|(status|http|error|code)\W{1,3}429\b",
     )
 });
-/// Waiting mends none of these, unless a reset is named too.
-static FOR_GOOD: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"insufficient_quota|credits_required|credit balance|billing|request too large")
+static OVERLOADED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"overloaded|service unavailable|high demand|(^|\(|(status|http|error|code)\W{1,3})(50[234]|529)\b",
+    )
 });
+/// Waiting mends none of these, although services name a time to try again with them.
+static LASTING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?x) \blimit:?\ 0 (?: \ ?[,/"\\\n] | \.?$ | \.\s ) | quota_?(?:limit_)?value\W{1,6}0[\\"',}] | free\ quota\ tier
+        | (?:request|payload|entity)[\ _]too[\ _]large | (?: ^ | \( | (?:status|http|error|code)\W{1,3} ) 413\b
+        | insufficient[\ _](?:account\ )?(?:balance|credits?|funds) | credit\ balance"#,
+    )
+});
+/// Nor these, unless a reset is named too: some services word every limit so.
+static UNPAID: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"insufficient_quota|credits_required|billing|payment required"));
 
 static EPOCH: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:resets_at\W{1,4}|limit reached\|)([0-9]{10})\b"));
 static DELAY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?:try again|retry|resets?) (?:in|after) ~?((?:[0-9]+(?:\.[0-9]+)? ?(?:days?|hours?|hrs?|minutes?|mins?|seconds?|secs?|ms|[dhms]) ?)+)",
+    )
+});
+static ISO: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?x) (?:reset[a-z_]*|try\ again|retry(?:[_-]?(?:at|after))?|regain\ access|until) (?:\ (?:at|on|after|time))? [\ :="'\\]+
+    (?<date>[0-9]{4}-[0-9]{2}-[0-9]{2})
+    (?: (?:T|\ at\ |\ ) (?<time>[0-9]{2}:[0-9]{2} (?: :[0-9]{2} (?:\.[0-9]{1,9})? )? )
+        \ ? (?<utc>(?:Z|UTC|GMT)\b)? (?<offset>[+-][0-9]{2} (?: :?[0-9]{2} )? )? )?"#,
     )
 });
 static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
@@ -47,6 +67,9 @@ const LONGEST_GUESS: Duration = Duration::from_secs(6 * 3600);
 const LONGEST_WAIT: Duration = Duration::from_secs(32 * 86_400);
 /// Guesses then add up to more than a week, the longest period of most plans.
 const MOST_IN_A_ROW: u32 = 36;
+const LONGEST_REST: Duration = Duration::from_secs(5 * 60);
+/// Rests then add up to half an hour.
+const MOST_OVERLOADS: u32 = 14;
 
 #[derive(Debug, PartialEq)]
 pub enum Kind {
@@ -54,22 +77,26 @@ pub enum Kind {
     Spent,
     /// Too many requests just now.
     Throttled,
+    /// The service cannot answer anyone just now.
+    Overloaded,
+    /// It may look like a limit, but never passes.
+    Lasting,
 }
 
 pub fn of(error: &str, has_reset: bool) -> Option<Kind> {
-    match [&FOR_GOOD, &SPENT, &THROTTLED].map(|pattern| pattern.is_match(error)) {
-        [true, ..] if !has_reset => None,
-        [_, true, _] => Some(Kind::Spent),
-        [_, _, true] => Some(Kind::Throttled),
-        _ => None,
+    if LASTING.is_match(error) || !has_reset && UNPAID.is_match(error) {
+        return Some(Kind::Lasting);
     }
+    let kinds = [(&SPENT, Kind::Spent), (&THROTTLED, Kind::Throttled), (&OVERLOADED, Kind::Overloaded)];
+    kinds.into_iter().find_map(|(pattern, kind)| pattern.is_match(error).then_some(kind))
 }
 
 /// The time that an error names for its limit's reset.
 pub fn reset(error: &str, now: &ZonedDateTime) -> Option<Timestamp> {
     let epoch = || Timestamp::from_second(EPOCH.captures(error)?[1].parse().ok()?).ok();
     let delay = || now.timestamp().checked_add(parse_duration(&DELAY.captures(error)?[1]).ok()?).ok();
-    epoch().or_else(delay).or_else(|| on_the_clock(&CLOCK.captures(error)?, now))
+    let iso = || in_iso_form(&ISO.captures(error)?, now);
+    epoch().or_else(delay).or_else(iso).or_else(|| on_the_clock(&CLOCK.captures(error)?, now))
 }
 
 /// `None` once it is time to give up.
@@ -80,8 +107,30 @@ pub fn next_try(reset: Option<Timestamp>, limits_in_a_row: u32, now: Timestamp) 
     (limits_in_a_row < MOST_IN_A_ROW).then(|| reset.unwrap_or(now).clamp(earliest, now + LONGEST_WAIT))
 }
 
+/// How long to leave an overloaded service alone. `None` once it is time to give up.
+pub fn rest(reset: Option<Timestamp>, overloads: u32, now: Timestamp) -> Option<Duration> {
+    let asked = reset.map_or(Duration::ZERO, |reset| between(now, reset));
+    (overloads < MOST_OVERLOADS).then(|| asked.max(Duration::from_secs(1 << overloads)).min(LONGEST_REST))
+}
+
 fn pattern(source: &str) -> Regex {
     RegexBuilder::new(source).case_insensitive(true).build().expect("the tests use each pattern")
+}
+
+/// A time without a zone is taken at the first of its likely readings that is still ahead: too early
+/// a try costs one request, and too late a one hours.
+fn in_iso_form(said: &Captures, now: &ZonedDateTime) -> Option<Timestamp> {
+    let part = |name| said.name(name).map(|part| part.as_str());
+    let written = format!("{}T{}", part("date")?, part("time").unwrap_or("00:00"));
+    if let Some(offset) = part("offset").or(part("utc").map(|_| "Z")) {
+        return format!("{written}{offset}").parse().ok();
+    }
+    let time: civil::DateTime = written.parse().ok()?;
+    // Z.ai writes China's time.
+    let zones = [now.time_zone().clone(), TimeZone::UTC, TimeZone::fixed(tz::offset(8))];
+    let readings =
+        zones.into_iter().flat_map(|zone| time.to_zoned_datetime(zone)).map(|time| time.timestamp());
+    readings.clone().filter(|&time| time > now.timestamp()).min().or_else(|| readings.max())
 }
 
 /// The next time that fits all that was said of it.
@@ -126,13 +175,45 @@ mod tests {
             (r#"429: {"type":"usage_limit_reached"}"#, Some(Kind::Spent)),
             ("API Error: Request rejected (429)", Some(Kind::Throttled)),
             ("exceeded retry limit, last status: 429", Some(Kind::Throttled)),
-            ("429 You exceeded your current quota, please check your plan and billing details", None),
+            (
+                "429 You exceeded your current quota, please check your plan and billing details",
+                Some(Kind::Lasting),
+            ),
+            ("API Error: 529 {\"type\":\"overloaded_error\"}", Some(Kind::Overloaded)),
+            ("unexpected status 503 from the gateway", Some(Kind::Overloaded)),
+            ("TypeError at main.js:503:3", None),
             ("write: Disk quota exceeded", None),
             ("SyntaxError at main.js:429:3", None),
             ("API Error: 400 prompt is over the token limit", None),
         ] {
             assert_eq!(of(error, false), kind, "{error}");
         }
+    }
+
+    #[test]
+    fn a_named_reset_makes_no_limit_of_what_never_passes() {
+        for (error, kind) in [
+            ("429 Quota exceeded for metric: requests, limit: 0, model: pro", Kind::Lasting),
+            ("429 Quota exceeded for metric: requests, limit: 0\nPlease retry", Kind::Lasting),
+            (r#"429 {"quota_limit_value": "0"}"#, Kind::Lasting),
+            (r#"HTTP 413: {"code":"rate_limit_exceeded"}"#, Kind::Lasting),
+            ("429 Request too large for model on tokens per min", Kind::Lasting),
+            ("429 Insufficient balance or no resource package", Kind::Lasting),
+            ("Check your billing details. Quota exceeded for metric: requests, limit: 20", Kind::Spent),
+            ("Rate limit: 0.5 a second", Kind::Throttled),
+            ("Rate limit: 0 remaining", Kind::Throttled),
+            ("Rate limit reached: Limit 6000, Used 5900, Requested 413", Kind::Throttled),
+        ] {
+            assert_eq!(of(error, true), Some(kind), "{error}");
+        }
+    }
+
+    #[test]
+    fn rests_add_up_to_half_an_hour_and_then_end() {
+        let now = now().timestamp();
+        let total: Duration = (0..).map_while(|count| rest(None, count, now)).sum();
+        assert!((30 * MINUTE..35 * MINUTE).contains(&total));
+        assert_eq!(rest(Some(now + MINUTE), 0, now), Some(MINUTE));
     }
 
     #[test]
@@ -149,13 +230,25 @@ mod tests {
             ("Try again at Mar 5th, 2027 3:45 PM.", "2027-03-05T14:46:00Z"),
             ("limit reached ∙ resets 2am", "2027-03-02T01:01:00Z"),
             ("weekly limit · resets Mon 12:00am", "2027-03-07T23:01:00Z"),
+            (r#"{"resets_at":"2027-03-01T13:00:00.5Z"}"#, "2027-03-01T13:00:00.5Z"),
+            ("Try again after 2027-03-01T18:30:00+05:30.", "2027-03-01T13:00:00Z"),
+            ("It will reset at 2027-03-01 21:00:00 +0800 CST", "2027-03-01T13:00:00Z"),
+            ("You will regain access on 2027-04-01 at 00:00 UTC.", "2027-04-01T00:00:00Z"),
+            ("Your limit will reset at 2027-03-01 21:00:00", "2027-03-01T13:00:00Z"),
+            ("Your limit will reset at 2027-03-01 14:00:00", "2027-03-01T13:00:00Z"),
             ("resets 12:14pm (UTC)", "2027-03-01T12:15:00Z"),
             ("resets Apr 23 at 4pm (America/Recife)", "2027-04-23T19:01:00Z"),
         ] {
             assert_eq!(reset(error, &now()), Some(time.parse().unwrap()), "{error}");
         }
-        for error in ["try again later.", "resets 13pm", "resets 2am (Nowhere/Known)", "resets Feb 30 at 1am"]
-        {
+        for error in [
+            "try again later.",
+            "failed at 2027-03-02T00:00:00Z",
+            "resets 2027-13-01",
+            "resets 13pm",
+            "resets 2am (Nowhere/Known)",
+            "resets Feb 30 at 1am",
+        ] {
             assert_eq!(reset(error, &now()), None, "{error}");
         }
     }

@@ -10,6 +10,7 @@ mod transcript;
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::thread;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -20,9 +21,10 @@ use crate::client::caller;
 use crate::config::Settings;
 use crate::config::runners::Kind;
 use crate::error::{Error, Result};
+use crate::model::agent::reasoning;
 use crate::model::options::Options;
 use crate::model::outcome::{Outcome, Phase};
-use crate::model::report::Answer;
+use crate::model::report::{Answer, Report};
 use crate::model::spec::{Job, Prompt, Submission};
 use crate::model::{amounts, text};
 use crate::programs;
@@ -34,6 +36,18 @@ const LONGEST_REASON: usize = 1000;
 enum End {
     Over(Outcome),
     Limited { reason: String, reset: Option<Timestamp> },
+    Overloaded { reason: String, reset: Option<Timestamp> },
+}
+
+impl End {
+    /// For an error that waiting may mend.
+    fn of_limit(kind: limit::Kind, reason: String, reset: Option<Timestamp>) -> Option<Self> {
+        match kind {
+            limit::Kind::Spent | limit::Kind::Throttled => Some(Self::Limited { reason, reset }),
+            limit::Kind::Overloaded => Some(Self::Overloaded { reason, reset }),
+            limit::Kind::Lasting => None,
+        }
+    }
 }
 
 /// What a run leaves for the one after a usage limit.
@@ -99,41 +113,70 @@ impl Driver for Prompt {
         // A full disk is no reason not to ask.
         let _ = drive.publish();
 
-        let end = match &choice.kind {
-            Kind::Agent { agent, program, args } => {
-                agent::ask(&agent.dialect, program, args, &choice, &prompt, &mut handle, drive)
-            }
-            Kind::Command(words) => command::ask(words, &choice, &prompt, drive),
-            Kind::Server { url, token } => server::ask(url, token.as_ref(), &choice, &prompt, drive),
-        }?;
-        Ok(conclude(end, handle, drive))
+        let mut overloads = 0;
+        loop {
+            let end = match &choice.kind {
+                Kind::Agent { agent, program, args } => {
+                    agent::ask(&agent.dialect, program, args, &choice, &prompt, &mut handle, drive)
+                }
+                Kind::Command(words) => command::ask(words, &choice, &prompt, drive),
+                Kind::Server { url, token } => server::ask(url, token.as_ref(), &choice, &prompt, drive),
+            }?;
+            let outcome = match end {
+                End::Over(outcome) => Some(outcome),
+                End::Limited { reason, reset } => pause(&reason, reset, handle, drive),
+                End::Overloaded { reason, reset } => match limit::rest(reset, overloads, Timestamp::now()) {
+                    Some(rest) => {
+                        let wait = amounts::short_duration(rest);
+                        log(&format!("bgctl: the service is overloaded; trying again in {wait}\n"));
+                        thread::sleep(rest);
+                        overloads += 1;
+                        continue;
+                    }
+                    None => {
+                        Some(Outcome::exited(1).because(format!("the service stays overloaded: {reason}")))
+                    }
+                },
+            };
+            return Ok(outcome.map(|outcome| conclude(outcome, &mut drive.report)));
+        }
     }
 }
 
-fn conclude(end: End, mut handle: Handle, drive: &mut Drive) -> Option<Outcome> {
+/// Returns an outcome if it is time to give up instead.
+fn pause(reason: &str, reset: Option<Timestamp>, mut handle: Handle, drive: &mut Drive) -> Option<Outcome> {
     let now = Timestamp::now();
-    let mut outcome = match end {
-        End::Over(outcome) => outcome,
-        End::Limited { reason, reset } => {
-            drive.report.answer.result = None;
-            if let Some(time) = limit::next_try(reset, handle.limits_in_a_row, now) {
-                log(&format!("bgctl: paused at a usage limit; resumes {}\n", amounts::relative(time, now)));
-                handle.limits_in_a_row += 1;
-                (drive.report.resume_at, drive.report.handle) =
-                    (Some(time), serde_json::to_value(handle).ok());
-                return None;
-            }
-            Outcome::exited(1).because(format!("the usage limit does not reset: {reason}"))
-        }
+    drive.report.answer.result = None;
+    let Some(time) = limit::next_try(reset, handle.limits_in_a_row, now) else {
+        return Some(Outcome::exited(1).because(format!("the usage limit does not reset: {reason}")));
     };
-    if let Some(result) = drive.report.answer.result.as_mut().filter(|result| result.len() > LARGEST_RESULT) {
-        *result = text::first_bytes(result, LARGEST_RESULT).into_owned();
-        if outcome.state == Phase::Completed {
-            outcome = outcome.because("the result was cut at 8 MiB; the log has all of it");
-        }
+    log(&format!("bgctl: paused at a usage limit; resumes {}\n", amounts::relative(time, now)));
+    handle.limits_in_a_row += 1;
+    (drive.report.resume_at, drive.report.handle) = (Some(time), serde_json::to_value(handle).ok());
+    None
+}
+
+/// Makes a result of what the runner said.
+fn conclude(mut outcome: Outcome, report: &mut Report) -> Outcome {
+    let whole = report.answer.result.take();
+    let is_too_long = whole.as_ref().is_some_and(|whole| whole.len() > LARGEST_RESULT);
+    let said = whole.as_deref().map(|whole| text::first_bytes(whole, LARGEST_RESULT));
+    report.answer.result = said.as_deref().and_then(reasoning::answer).map(String::from);
+    if outcome.state == Phase::Completed {
+        outcome = match (report.answer.result.as_deref(), report.is_cut_off) {
+            (None | Some(""), true) => {
+                Outcome::exited(1).because("no answer came before the model's token limit")
+            }
+            (None, false) => Outcome::exited(1).because("the model's reasoning ended without an answer"),
+            (Some(_), true) => outcome.because("the answer was cut off at the model's token limit"),
+            (Some(_), false) if is_too_long => {
+                outcome.because("the result was cut at 8 MiB; the log has all of it")
+            }
+            (Some(_), false) => outcome,
+        };
     }
     outcome.detail = outcome.detail.as_deref().map(|detail| text::squeezed(detail, LONGEST_REASON));
-    Some(outcome)
+    outcome
 }
 
 /// For a runner that takes only one text.
@@ -147,10 +190,16 @@ fn with_context(prompt: &Prompt) -> String {
 /// An error in words, from a text that may be an API's whole JSON answer.
 fn readable(error: &str) -> String {
     let start = error.find('{').unwrap_or(error.len());
-    let body: serde_json::Value = serde_json::from_str(&error[start..]).unwrap_or_default();
+    // Google wraps it in a list.
+    let (before, json) =
+        match (error[..start].trim_end().strip_suffix('['), error[start..].trim_end().strip_suffix(']')) {
+            (Some(before), Some(json)) => (before, json),
+            _ => error.split_at(start),
+        };
+    let body: serde_json::Value = serde_json::from_str(json).unwrap_or_default();
     let places = [&body["error"]["message"], &body["error"], &body["message"], &body["detail"]];
     let message = places.into_iter().find_map(|message| message.as_str());
-    message.map_or(error.into(), |message| format!("{}{message}", &error[..start]))
+    message.map_or(error.into(), |message| format!("{before}{message}"))
 }
 
 /// Adds to the task's log at once.

@@ -54,18 +54,15 @@ pub fn ask(
     }
     let Some(fault) = fault else {
         drive.report.answer.result = Some(reply.text.trim().into());
-        let is_cut = reply.finish.as_deref() == Some("length");
-        let detail = is_cut.then(|| "the answer was cut off at the server's token limit".into());
-        return Ok(End::Over(Outcome { detail, ..Outcome::exited(0) }));
+        drive.report.is_cut_off = reply.finish.as_deref() == Some("length");
+        return Ok(End::Over(Outcome::exited(0)));
     };
     let fault = http::redact(&fault, &url, token.as_deref());
     let reason = text::squeezed(&readable(&fault), super::LONGEST_REASON);
     log(&format!("bgctl: {reason}\n"));
     let reset = reset.or_else(|| limit::reset(&fault, &ZonedDateTime::now()));
-    Ok(match limit::of(&fault, reset.is_some()) {
-        Some(_) => End::Limited { reason, reset },
-        None => End::Over(Outcome::exited(1).because(reason)),
-    })
+    let end = limit::of(&fault, reset.is_some()).and_then(|kind| End::of_limit(kind, reason.clone(), reset));
+    Ok(end.unwrap_or_else(|| End::Over(Outcome::exited(1).because(reason))))
 }
 
 fn secret(token: &Token, paths: &Paths) -> Result<String> {
@@ -146,9 +143,9 @@ impl Reply {
             return Err(piece.to_string());
         }
         let (choice, usage) = (&piece["choices"][0], &piece["usage"]);
-        let words = choice[key]["content"].as_str().or(choice[key]["refusal"].as_str()).unwrap_or_default();
+        let words = words(&choice[key]["content"]) + &words(&choice[key]["refusal"]);
         log(&text::plain(words.as_bytes()));
-        self.text.push_str(words);
+        self.text.push_str(&words);
         let filled = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(String::from);
         self.finish = filled(&choice["finish_reason"]).or(self.finish.take());
         answer.model_used = filled(&piece["model"]).or(answer.model_used.take());
@@ -168,5 +165,19 @@ impl Reply {
             _ if self.text.trim().is_empty() => Err("the server gave no answer".into()),
             _ => Ok(()),
         }
+    }
+}
+
+/// Content is a string or a list of parts, of which some are reasoning.
+fn words(content: &Value) -> String {
+    match content {
+        Value::String(text) => text.clone(),
+        Value::Array(parts) => parts.iter().map(words).collect(),
+        Value::Object(_) => match content["type"].as_str() {
+            None | Some("text" | "output_text") => words(&content["text"]),
+            Some("refusal") => words(&content["refusal"]),
+            Some(_) => String::new(),
+        },
+        _ => String::new(),
     }
 }

@@ -21,12 +21,21 @@ const LONGEST_LINE: usize = 64 << 20;
 const LONGEST_THROTTLE: Duration = Duration::from_secs(60);
 const MOST_DENIALS: usize = 50;
 
+/// What the agent has said of its own end.
+enum Verdict {
+    Done,
+    Failed(String),
+    /// No later word changes it.
+    Aborted(String),
+}
+
 pub struct Transcript {
     dialect: &'static Dialect,
     /// Its result is set only at the end.
     pub answer: Answer,
     pub conversation: Option<String>,
     pub has_begun: bool,
+    pub is_cut_off: bool,
     /// It has met a limit. If it stays silent this long, it is sleeping through it.
     pub patience: Option<Duration>,
     /// The unfinished line of each stream.
@@ -35,7 +44,7 @@ pub struct Transcript {
     asides: Tail,
     calls: HashMap<String, String>,
     message: String,
-    verdict: Option<Result<(), String>>,
+    verdict: Option<Verdict>,
     reset: Option<Timestamp>,
     /// For the log, and not yet handed over.
     shown: String,
@@ -49,6 +58,7 @@ impl Transcript {
             answer,
             conversation: None,
             has_begun: false,
+            is_cut_off: false,
             patience: None,
             partial: Default::default(),
             asides: Tail::default(),
@@ -82,11 +92,11 @@ impl Transcript {
         self.show("");
         let is_clean = process.state == Phase::Completed;
         let error = match self.verdict.take() {
-            Some(Ok(())) if is_clean => {
+            Some(Verdict::Done) if is_clean => {
                 self.answer.result = Some(self.message.trim().into());
                 return (mem::take(&mut self.shown), End::Over(process));
             }
-            Some(Err(error)) => error,
+            Some(Verdict::Failed(error) | Verdict::Aborted(error)) => error,
             _ if !is_clean => self.asides.last_lines(3),
             _ => match self.answer.denials.last() {
                 Some(denial) => format!("{runner} ended without an answer after it was denied {denial}"),
@@ -97,14 +107,13 @@ impl Transcript {
         let in_asides = || limit::reset(&self.asides.last_lines(usize::MAX), &now);
         let reset = self.reset.or_else(|| limit::reset(&error, &now)).or_else(in_asides);
         let reason = readable(&error);
-        let is_limit = self.reset.is_some() || limit::of(&error, reset.is_some()).is_some();
-        let was_killed = process.signal.is_some() && self.patience.is_none();
-        let end = match is_limit && !was_killed {
-            true => End::Limited { reason, reset },
-            false if is_clean => End::Over(Outcome::exited(1).because(reason)),
-            false => {
-                End::Over(Outcome { detail: Some(reason).filter(|reason| !reason.is_empty()), ..process })
-            }
+        let limit = self.reset.map(|_| limit::Kind::Spent).or_else(|| limit::of(&error, reset.is_some()));
+        let was_ended_by_us = process.signal.is_some() && self.patience.is_some();
+        let was_killed = process.signal.is_some() && !was_ended_by_us;
+        let end = match limit.and_then(|kind| End::of_limit(kind, reason.clone(), reset)) {
+            Some(end) if !was_killed => end,
+            _ if is_clean || was_ended_by_us => End::Over(Outcome::exited(1).because(reason)),
+            _ => End::Over(Outcome { detail: Some(reason).filter(|reason| !reason.is_empty()), ..process }),
         };
         (mem::take(&mut self.shown), end)
     }
@@ -182,18 +191,29 @@ impl Transcript {
             }
             Event::TotalCost(dollars) => answer.cost_usd = Some(dollars.max(answer.cost_usd.unwrap_or(0.0))),
             Event::Reset(time) => self.reset = Some(time),
-            Event::Done => self.verdict = Some(Ok(())),
+            Event::Done | Event::CutOff | Event::Stopped(_) | Event::Failed(_)
+                if matches!(self.verdict, Some(Verdict::Aborted(_))) => {}
+            Event::Done => (self.verdict, self.is_cut_off) = (Some(Verdict::Done), false),
+            Event::CutOff => (self.verdict, self.is_cut_off) = (Some(Verdict::Done), true),
+            Event::Stopped(_) if !self.message.trim().is_empty() => self.take(Event::Done),
+            Event::Stopped(why) => self.take(Event::Failed(why.into())),
+            Event::Aborted(error) => {
+                self.take(Event::Failed(error.clone()));
+                self.verdict = Some(Verdict::Aborted(error));
+            }
             Event::Failed(error) => {
-                if self.verdict.as_ref().and_then(|verdict| verdict.as_ref().err()) != Some(&error) {
+                if !matches!(&self.verdict, Some(Verdict::Failed(earlier)) if *earlier == error) {
                     self.show(&format!("error: {}", text::squeezed(&readable(&error), LONGEST_REASON)));
                 }
-                self.verdict = Some(Err(error));
+                self.verdict = Some(Verdict::Failed(error));
             }
             Event::Stuck(error) => {
                 // It does so even where no reset will come.
                 match limit::of(&error, true) {
-                    Some(limit::Kind::Spent) => self.patience = Some(Duration::ZERO),
-                    Some(limit::Kind::Throttled) => self.patience = Some(LONGEST_THROTTLE),
+                    Some(limit::Kind::Spent | limit::Kind::Lasting) => self.patience = Some(Duration::ZERO),
+                    Some(limit::Kind::Throttled | limit::Kind::Overloaded) => {
+                        self.patience = Some(LONGEST_THROTTLE)
+                    }
                     None => {}
                 }
                 self.take(Event::Failed(error));

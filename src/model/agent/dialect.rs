@@ -63,7 +63,13 @@ pub enum Event {
     Reset(Timestamp),
     /// The turn ended well. Of this and `Failed`, the later counts, since agents retry.
     Done,
+    /// `Done`, but at the model's token limit.
+    CutOff,
+    /// `Done` if it has answered, and otherwise `Failed` with these words.
+    Stopped(&'static str),
     Failed(String),
+    /// It has failed, whatever it says after this.
+    Aborted(String),
     /// It has failed, and would sleep or retry for ever.
     Stuck(String),
 }

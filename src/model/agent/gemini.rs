@@ -9,6 +9,11 @@ use super::profile::{
 };
 
 const HOOK_MILLIS: Option<u64> = Some(HOOK_SECONDS * 1000);
+/// After these it reports success.
+const ABORTS: [&str; 2] = ["Loop detected", "Maximum session turns exceeded"];
+/// Then too it reports success, and gives no other sign.
+const NO_ANSWER: &str =
+    "gemini ended without an answer, as it does when its context is full or a hook stops it";
 
 pub const PROFILE: AgentProfile = AgentProfile {
     name: "gemini",
@@ -64,12 +69,15 @@ fn read(line: &Value) -> Vec<Event> {
             vec![Event::Denied(string(&line["tool_id"]))]
         }
         "tool_result" => vec![Event::Output(string(&line["output"]))],
+        "error" if ABORTS.iter().any(|start| string(&line["message"]).starts_with(start)) => {
+            vec![Event::Aborted(string(&line["message"]))]
+        }
         "error" if line["severity"] == "warning" => vec![Event::Note(string(&line["message"]))],
         "error" => vec![Event::Failed(string(&line["message"]))],
         "result" => {
             let tokens = Event::Tokens(sum([&stats["input_tokens"]]), sum([&stats["output_tokens"]]));
             let verdict = match error["message"].as_str() {
-                _ if line["status"] == "success" => Some(Event::Done),
+                _ if line["status"] == "success" => Some(Event::Stopped(NO_ANSWER)),
                 message => message.map(|message| Event::Failed(message.into())),
             };
             verdict.into_iter().chain([tokens]).collect()

@@ -7,6 +7,7 @@ mod gemini;
 mod opencode;
 mod pi;
 pub mod profile;
+pub mod reasoning;
 
 use clap::ValueEnum;
 use clap::builder::PossibleValue;

@@ -80,7 +80,12 @@ fn read(line: &Value) -> Vec<Event> {
             let input = sum([&tokens["input"], &tokens["cache"]["read"], &tokens["cache"]["write"]]);
             events.push(Event::Tokens(input, sum([&tokens["output"], &tokens["reasoning"]])));
             events.extend(part["cost"].as_f64().map(Event::Cost));
-            events.extend((part["reason"] != "tool-calls").then_some(Event::Done));
+            events.extend(match part["reason"].as_str() {
+                Some("tool-calls") => None,
+                Some("length") => Some(Event::CutOff),
+                Some("content-filter") => Some(Event::Failed("a content filter ended the answer".into())),
+                _ => Some(Event::Done),
+            });
         }
         "error" => {
             let error = &line["error"];

@@ -62,6 +62,7 @@ fn message(message: &Value) -> Vec<Event> {
     events.extend(usage["cost"]["total"].as_f64().map(Event::Cost));
     events.extend(match message["stopReason"].as_str() {
         Some("toolUse") => None,
+        Some("length") => Some(Event::CutOff),
         // It exits 0 all the same.
         Some(stop @ ("error" | "aborted")) => {
             Some(Event::Failed(message["errorMessage"].as_str().unwrap_or(stop).into()))
