@@ -4,6 +4,7 @@
 //! Tasks and groups are written through `&mut Store`, which only the engine has.
 
 pub mod conversations;
+mod erasure;
 mod events;
 mod hud;
 mod open;
@@ -60,6 +61,7 @@ impl Store {
         if self.has_uncommitted() {
             self.check_files()?;
             self.connection.prepare_cached("COMMIT")?.execute([])?;
+            self.erase_if_due();
         }
         Ok(())
     }
@@ -143,16 +145,16 @@ impl Store {
         if !self.has_uncommitted() {
             self.connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
             if disk_is_full() && self.has_ballast()? {
-                self.write(Change::Bookkeeping, "DELETE FROM ballast", [])?;
+                self.drop_ballast()?;
             }
         }
         Ok(())
     }
 
     /// Only with new tasks, which may be refused: the room that `clear` has just made may be gone by
-    /// the commit. It also grows the write-ahead log past its working size, and that never shrinks.
+    /// the commit. It also grows the write-ahead log past its working size, and that room is kept.
     fn restore_ballast(&self) -> Result<()> {
-        if !self.has_ballast()? && free_disk() > 3 * u64::from(BALLAST) {
+        if !self.has_ballast()? && has_room() {
             self.write(Change::Bookkeeping, "INSERT INTO ballast VALUES (zeroblob(?))", [BALLAST])?;
         }
         Ok(())
@@ -198,6 +200,11 @@ impl Store {
         }
         .map(drop)
     }
+}
+
+/// For the ballast, and its way through the write-ahead log.
+fn has_room() -> bool {
+    free_disk() > 3 * u64::from(BALLAST)
 }
 
 fn to_json(value: &impl Serialize) -> String {

@@ -9,12 +9,13 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 use super::Store;
+use super::erasure::OVERWRITES;
 use crate::error::{Context, Error, Kind, Result};
 use crate::protocol::log;
 use crate::sys::files::unless_missing;
 
-const FILE: &str = "bgctl.db";
-const WAL: &str = "bgctl.db-wal";
+pub(super) const FILE: &str = "bgctl.db";
+pub(super) const WAL: &str = "bgctl.db-wal";
 pub const FILES: [&str; 2] = [FILE, WAL];
 const DRAFT: &str = "bgctl.db.new";
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"bgct");
@@ -26,7 +27,7 @@ const SCHEMA: [&str; 4] = [
     include_str!("conversations.sql"),
 ];
 /// Small pages, since each commit writes whole pages of a dozen trees.
-const PAGE_SIZE: u32 = 1024;
+pub(super) const PAGE_SIZE: u32 = 1024;
 
 impl Store {
     /// Opens the database of the current folder. `state` is that folder, for messages.
@@ -50,12 +51,10 @@ impl Store {
             Ok((read("application_id")?, read("user_version")?, connection))
         });
         match opened {
-            Ok((APPLICATION_ID, FORMAT, connection)) => Ok(Self {
-                connection,
-                inodes: inodes()?,
-                changes: Default::default(),
-                damage: Default::default(),
-            }),
+            Ok((APPLICATION_ID, FORMAT, connection)) => {
+                let (changes, damage) = Default::default();
+                Ok(Self { connection, inodes: inodes()?, changes, damage })
+            }
             Ok((APPLICATION_ID, newer, _)) if newer > FORMAT => Err(Error::failed(format!(
                 "{shown} was written by a newer bgctl (format {newer}; this one reads {FORMAT}) and was left as it is; upgrade bgctl"
             ))),
@@ -134,6 +133,7 @@ fn fill_new() -> Result<()> {
         "PRAGMA page_size = {PAGE_SIZE}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
          PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT};
          {}
+         INSERT INTO flags VALUES ('{OVERWRITES}');
          INSERT INTO sqlite_sequence VALUES ('tasks', {})",
         SCHEMA.join("\n"),
         highest_logged_id()?

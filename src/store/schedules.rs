@@ -1,5 +1,6 @@
 //! Schedules, and which of their timers have yet to follow a change.
 
+use super::erasure::erasable;
 use super::{Store, number, to_json};
 use crate::error::Result;
 use crate::model::TaskId;
@@ -41,13 +42,19 @@ impl Store {
     }
 
     pub fn save_schedule_submission(&self, name: &str, submission: &Submission) -> Result<()> {
-        let sql = "REPLACE INTO schedule_submissions VALUES (?, ?)";
-        self.write(Change::Bookkeeping, sql, (name, to_json(submission))).map(drop)
+        // REPLACE would not set off the trigger that has the earlier one erased.
+        self.remove_schedule_submission(name)?;
+        let sql = "INSERT INTO schedule_submissions VALUES (?, ?)";
+        self.write(Change::Bookkeeping, sql, (name, erasable(submission))).map(drop)
+    }
+
+    fn remove_schedule_submission(&self, name: &str) -> Result<()> {
+        self.write(Change::Bookkeeping, "DELETE FROM schedule_submissions WHERE name = ?", [name]).map(drop)
     }
 
     /// Returns whether there was one.
     pub fn remove_schedule(&self, name: &str) -> Result<bool> {
-        self.write(Change::Bookkeeping, "DELETE FROM schedule_submissions WHERE name = ?", [name])?;
+        self.remove_schedule_submission(name)?;
         Ok(self.write(Change::Anything, "DELETE FROM schedules WHERE name = ?", [name])? > 0)
     }
 

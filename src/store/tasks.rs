@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use rusqlite::{Row, params_from_iter};
 use twox_hash::XxHash3_128;
 
+use super::erasure::erasable;
 use super::{Store, number, time, to_json};
 use crate::error::Result;
 use crate::model::change::Change;
@@ -109,7 +110,7 @@ impl Store {
 
     /// Equal environments are stored once.
     pub fn add_environment(&self, environment: &Environment) -> Result<EnvironmentId> {
-        let body = to_json(environment);
+        let body = erasable(environment);
         let digest = XxHash3_128::oneshot(body.as_bytes()).to_be_bytes();
         let intact = "SELECT id FROM surroundings WHERE digest = ? AND body = ?";
         if let Some(id) = self.row(intact, (digest, &body), |row| row.get(0))? {
@@ -255,15 +256,11 @@ impl Store {
         Ok(found)
     }
 
-    /// What they leave in the file is overwritten, since environments hold secrets.
     pub fn remove_tasks(&mut self, tasks: &[TaskId]) -> Result<()> {
-        // First, or dropping the ballast would overwrite that too, on a full disk.
-        self.begin()?;
-        self.connection.pragma_update(None, "secure_delete", true)?;
         for &task in tasks {
             self.write(Change::Task(task), "DELETE FROM tasks WHERE id = ?", [task])?;
         }
-        Ok(self.connection.pragma_update(None, "secure_delete", false)?)
+        Ok(())
     }
 
     /// For JSON that cannot be read, the columns that repeat it stand in.

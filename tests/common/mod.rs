@@ -187,6 +187,11 @@ impl Instance {
         self.json_lines(&["wakes"])
     }
 
+    /// Whether any file of the state folder has this text.
+    pub fn state_holds(&self, text: &str) -> bool {
+        self.program("grep").args(["-rqaF", text]).arg(&self.home).status().unwrap().success()
+    }
+
     pub fn daemon_pid(&self) -> i64 {
         self.json(&["daemon", "status"])["pid"].as_i64().unwrap()
     }

@@ -148,3 +148,16 @@ fn a_rerun_is_no_run_of_the_schedule_and_its_failure_is_posted() {
     assert_eq!(bgctl.wait(again.trim()), 1);
     assert_eq!(bgctl.hud_titles(), ["Task 1 (x) failed (exit 1)", "Task 2 (x) failed (exit 1)"]);
 }
+
+#[test]
+#[ignore = "needs systemd"]
+fn a_replaced_or_removed_schedule_leaves_its_environment_in_no_file() {
+    let bgctl = Scheduler::new();
+    let add =
+        |token| bgctl.ok(&["schedule", "add", "x", "--force", "--every", "1d", "run", "-e", token, "true"]);
+    add("TOKEN=first-secret");
+    add("TOKEN=second-secret");
+    assert!(!bgctl.state_holds("first-secret") && bgctl.state_holds("second-secret"));
+    bgctl.ok(&["schedule", "remove", "x"]);
+    assert!(!bgctl.state_holds("second-secret"));
+}

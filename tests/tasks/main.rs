@@ -7,6 +7,7 @@ mod batches;
 mod crashes;
 mod damage;
 mod ending;
+mod erasure;
 mod listing;
 mod logs;
 mod output_wakes;

@@ -16,6 +16,7 @@ use crate::store::tasks::Filter;
 
 impl Transaction {
     pub(super) fn recover(&mut self, files: &HashMap<String, Status>) -> Result<()> {
+        self.store.set_up_erasure()?;
         self.refresh_settings();
         for (name, rules) in self.store.groups()? {
             self.queue.set_group(&name, rules);
