@@ -128,8 +128,13 @@ pub fn main() -> u8 {
 }
 
 /// A bad value gets one line, like any other error. Help and the rest are left to clap.
-fn usage(error: clap::Error) -> crate::error::Error {
-    use clap::error::ErrorKind::{InvalidValue, ValueValidation};
+fn usage(mut error: clap::Error) -> crate::error::Error {
+    use clap::error::ContextKind;
+    use clap::error::ErrorKind::{InvalidValue, UnknownArgument, ValueValidation};
+    // Its tip is to put `--` first, which would make a program or a task's name of a mistyped option.
+    if error.kind() == UnknownArgument {
+        error.remove(ContextKind::Suggested);
+    }
     if !matches!(error.kind(), InvalidValue | ValueValidation) {
         error.exit();
     }

@@ -36,12 +36,17 @@ pub fn parse_time(text: &str, now: &ZonedDateTime) -> Result<Timestamp, String> 
         today if today > now.timestamp() => Ok(today),
         _ => local(now.date().tomorrow()?.to_datetime(time)),
     };
-    let of_day = ["%H:%M:%S", "%H:%M", "%I:%M%p", "%I%p"]
-        .iter()
-        .find_map(|form| civil::Time::strptime(form, text).ok());
-    let time = match of_day {
-        Some(time) => next(time),
-        None => text.parse::<Timestamp>().or_else(|_| local(text.parse()?)),
+    let of_day = |text: &str| {
+        let forms = ["%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%I %p"];
+        forms.iter().find_map(|form| civil::Time::strptime(form, text.trim()).ok())
+    };
+    let on_date = text.split_once([' ', 'T']).and_then(|(date, time)| {
+        Some(civil::Date::strptime("%Y-%m-%d", date).ok()?.to_datetime(of_day(time)?))
+    });
+    let time = match (of_day(text), on_date) {
+        (Some(time), _) => next(time),
+        (None, Some(time)) => local(time),
+        (None, None) => text.parse::<Timestamp>().or_else(|_| local(text.parse()?)),
     };
     time.map_err(|_| format!("'{text}' is not a time; write it like 22:30, 10pm or '2027-03-01 08:00'"))
 }
@@ -108,7 +113,18 @@ mod tests {
         let at = |text| parse_time(text, &now).unwrap().to_string();
         assert_eq!(at("10pm"), "2027-03-01T21:00:00Z");
         assert_eq!(at("8:00"), "2027-03-02T07:00:00Z");
-        assert_eq!(at("2027-04-01 08:00"), "2027-04-01T07:00:00Z");
+        for text in [
+            "2027-04-01 08:00",
+            "2027-04-01 8:00",
+            "2027-4-1  8am",
+            "2027-04-01T8:00:00",
+            "2027-04-01 8:00 AM",
+        ] {
+            assert_eq!(at(text), "2027-04-01T07:00:00Z", "{text}");
+        }
+        assert!(
+            parse_time("2027-02-30 8:00", &now).is_err() && parse_time("2027-04-01 25:00", &now).is_err()
+        );
         assert_eq!(at("2027-04-01T08:00:00Z"), "2027-04-01T08:00:00Z");
     }
 }

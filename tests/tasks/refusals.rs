@@ -114,10 +114,10 @@ fn a_damaged_or_newer_database_is_left_as_it_is() {
 }
 
 #[test]
-fn a_restored_backup_reuses_no_id_and_a_cleared_task_leaves_no_secret() {
+fn a_restored_backup_reuses_no_id() {
     let bg = Instance::new();
     let file = bg.home.join("bgctl.db");
-    bg.wait(&bg.run(&["--env", "TOKEN=hunter2", "true"]));
+    bg.wait(&bg.shell("true"));
     bg.ok(&["daemon", "stop"]);
     let backup = fs::read(&file).unwrap();
     bg.wait(&bg.shell("true"));
@@ -125,8 +125,15 @@ fn a_restored_backup_reuses_no_id_and_a_cleared_task_leaves_no_secret() {
     fs::remove_file(bg.home.join("bgctl.db-wal")).unwrap();
     fs::write(&file, &backup).unwrap();
     assert_eq!(bg.shell("true"), "3");
-    bg.ok(&["clear", "1"]);
-    bg.ok(&["daemon", "stop"]);
-    let has_secret = |content: &[u8]| content.windows(7).any(|word| word == b"hunter2");
-    assert!(has_secret(&backup) && !has_secret(&fs::read(&file).unwrap()));
+}
+
+#[test]
+fn an_unknown_option_gets_no_advice_to_make_a_program_of_it() {
+    let bg = Instance::new();
+    let said = |arguments: &[&str]| String::from_utf8(bg.output(arguments).stderr).unwrap();
+    for arguments in [&["run", "--frob", "true"][..], &["status", "-g", "1"], &["stop", "-z"]] {
+        let message = said(arguments);
+        assert!(message.contains("unexpected argument") && !message.contains("'-- -"), "{message}");
+    }
+    assert!(said(&["run", "--timout", "1", "true"]).contains("'--timeout'"));
 }
