@@ -10,6 +10,7 @@ mod doctor;
 mod events;
 mod group;
 mod hud;
+mod input;
 mod list;
 mod log;
 pub mod output;

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::io::{self, Read};
 
-use super::output;
 use super::submit::{print_ids, submit};
+use super::{input, output};
 use crate::client::{Client, caller};
 use crate::error::{Context, Error, Result};
 use crate::model::TaskRef;
@@ -22,6 +22,7 @@ use crate::protocol::wire::LARGEST_REQUEST;
   bgctl run -- cargo build --release
   bgctl run --name web --notify-pattern 'listening on' -- npm run dev
   bgctl run --timeout 1h -c 'make && make test'
+  bgctl run --input - psql shop < report.sql
   bgctl run --group queue --batch < jobs.txt"
 )]
 pub struct Args {
@@ -55,12 +56,16 @@ pub struct RerunArgs {
 
 impl Args {
     pub fn into_parts(self) -> Result<(Vec<Job>, TaskOptions)> {
-        let jobs = match self.line {
-            _ if self.batch => batch(io::stdin().lock())?,
-            Some(line) => vec![Job::Line(line.into())],
-            None => vec![Job::Program(self.argv.into_iter().map(Bytes::from).collect())],
+        let job = match self.line {
+            _ if self.batch && self.options.input.as_ref().is_some_and(|input| input == "-") => {
+                return Err(Error::usage("--batch reads standard input, so --input needs a file"));
+            }
+            _ if self.batch => return Ok((batch(io::stdin().lock())?, self.options)),
+            Some(line) => Job::Line(line.into()),
+            None => Job::Program(self.argv.into_iter().map(Bytes::from).collect()),
         };
-        Ok((jobs, self.options))
+        input::check(&job, &self.options)?;
+        Ok((vec![job], self.options))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use jiff::ZonedDateTime;
 
-use super::output;
+use super::{input, output};
 use crate::client::{Client, caller};
 use crate::error::Result;
 use crate::model::Inbox;
@@ -17,6 +17,7 @@ pub fn submission(jobs: Vec<Job>, options: TaskOptions, inbox: &Inbox) -> Result
         inbox,
         environment: caller::environment(),
         folder: &caller::folder,
+        read_input: input::read,
         now: ZonedDateTime::now,
     })?;
     Ok(Submission { jobs, options, environment })

@@ -36,6 +36,7 @@ pub fn environment() -> Environment {
         env: inherited.map(|(name, value)| (name.into(), value.into())).collect(),
         umask: mask.as_raw_mode(),
         ulimits: limits::ulimits(),
+        input: None,
     }
 }
 

@@ -11,7 +11,7 @@ use crate::backend::Backends;
 use crate::config::Settings;
 use crate::error::{Context, Error, Kind, Result};
 use crate::model::bytes::Bytes;
-use crate::model::location::Location;
+use crate::model::location::{Backend, Location};
 use crate::model::options::{Options, Stdin};
 use crate::model::pattern::Pattern;
 use crate::model::spec::{Job, Submission};
@@ -64,12 +64,8 @@ impl Inspected {
         for dependency in &mut options.after {
             dependency.task = TaskRef::Id(lookup::resolve(tx, &dependency.task, own_inbox)?);
         }
-        let (group, weight) = (options.group(), options.weight());
-        let slots = tx.group(group)?.rules.slots.filter(|_| options.location.host().is_none());
-        if let Some(slots) = slots.filter(|&slots| weight > slots) {
-            return Err(Error::failed(format!(
-                "a weight of {weight} does not fit the {slots} slots of group '{group}'"
-            )));
+        if options.location.host().is_none() {
+            check_weight(tx, options.group(), options.weight())?;
         }
         if let Location::Here(backend) = options.location {
             backends.check(backend, &options.limits)?;
@@ -127,9 +123,7 @@ pub fn find_faults(submission: &mut Submission, settings: &Settings) -> Result<F
         )));
     }
     if drivers::needs_driver(first, options) {
-        if options.stdin != Stdin::Null {
-            return Err(Error::usage("--stdin and --tty are for commands on this machine"));
-        }
+        check_input_of_driven(first, submission)?;
         drivers::check(first, submission, settings)?;
     } else if let Job::Program(argv) = first {
         findings.program = check_program(&argv[0], submission)?;
@@ -156,6 +150,36 @@ fn check_options(options: &Options) -> Result<()> {
         return pattern.map_or(Ok(()), |pattern| Pattern::parse(pattern).map(drop).map_err(Error::usage));
     };
     Err(Error::usage(fault))
+}
+
+fn check_input_of_driven(job: &Job, Submission { options, environment, .. }: &Submission) -> Result<()> {
+    let fault = match (job, &options.location) {
+        _ if options.stdin != Stdin::Null => "--stdin and --tty are for commands on this machine",
+        _ if environment.input.is_none() => return Ok(()),
+        (Job::Prompt(_), _) => "--input is for commands; give a prompt more to read with --context",
+        (Job::Watch(_), _) => "--input is for commands; a watch reads none",
+        (_, location) if location.backend() == Backend::Slurm => {
+            "--input does not reach a Slurm job; name a file of the cluster with --slurm=--input=FILE"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::usage(fault))
+}
+
+/// Whether a task of this weight could ever start in the group.
+pub fn check_weight(tx: &Transaction, group: &str, weight: u32) -> Result<()> {
+    let Some(slots) = tx.group(group)?.rules.slots else { return Ok(()) };
+    let most_listed = (LONGEST_WORD - "BGCTL_SLOTS=".len()) / format!("{slots},").len();
+    let fault = if weight > slots {
+        format!("a weight of {weight} does not fit the {slots} slots of group '{group}'")
+    } else if weight as usize > most_listed {
+        format!(
+            "BGCTL_SLOTS can list at most {most_listed} slots of group '{group}', and the weight is {weight}; count slots and weights in larger units"
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Error::failed(fault))
 }
 
 /// Of arguments or variables.

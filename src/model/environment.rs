@@ -11,6 +11,9 @@ pub struct Environment {
     pub umask: u32,
     /// Each resource's number, soft limit and hard limit.
     pub ulimits: Vec<(u32, u64, u64)>,
+    /// From `--input`. It may be large or secret, so it is stored once and erased, as variables are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<Bytes>,
 }
 
 impl Environment {

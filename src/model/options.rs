@@ -60,6 +60,10 @@ pub struct TaskOptions {
     #[arg(long, value_name = "DURATION")]
     #[serde(skip)]
     pub keep: Option<Keep>,
+    /// Its standard input: a file, or - for yours. It is read now, and stored with the task
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["stdin", "tty"])]
+    #[serde(skip)]
+    pub input: Option<PathBuf>,
     /// Keep its input open, for send
     #[arg(long, conflicts_with = "tty")]
     #[schemars(description = "keep its input open for send")]
@@ -206,6 +210,8 @@ pub struct Asker<'a> {
     pub environment: Environment,
     /// Makes a folder of this machine absolute. Without one, it gives the asker's own.
     pub folder: &'a dyn Fn(Option<&Path>) -> Result<PathBuf>,
+    /// Reads the file of `--input`.
+    pub read_input: fn(&Path) -> Result<Bytes>,
     /// Called only if it is needed, since finding the time zone is slow.
     pub now: fn() -> ZonedDateTime,
 }
@@ -217,7 +223,7 @@ pub enum Interface {
 }
 
 impl TaskOptions {
-    /// The options to store, and the asker's environment with the variables that they set.
+    /// The options to store, and the asker's environment with the variables and the input that they set.
     pub fn resolve(self, asker: Asker) -> Result<(Options, Environment)> {
         let Self {
             name,
@@ -225,6 +231,7 @@ impl TaskOptions {
             env,
             timeout,
             keep,
+            input,
             stdin,
             tty,
             journal,
@@ -306,6 +313,7 @@ impl TaskOptions {
         };
         let mut environment = asker.environment;
         environment.env.extend(env);
+        environment.input = input.as_deref().map(asker.read_input).transpose()?;
         Ok((options, environment))
     }
 }
@@ -466,7 +474,7 @@ impl Options {
             retries: heir.gets(&self.retries, &[Rerun, Schedule]),
             gentle: heir.gets(&self.gentle, &[Host, Rerun, Schedule]),
             limits: heir.gets(&self.limits, &[Host, Rerun, Schedule]),
-            stdin: heir.gets(&self.stdin, &[Rerun, Schedule]),
+            stdin: heir.gets(&self.stdin, &[Host, Rerun, Schedule]),
             journal: heir.gets(&self.journal, &[Rerun, Schedule]),
             log_max: heir.gets(&self.log_max, &[Host, Rerun, Schedule]),
             location: heir.gets(&self.location, &[Host, Rerun, Schedule]),
@@ -620,6 +628,7 @@ mod tests {
             inbox: &Inbox("own".into()),
             environment: Environment::default(),
             folder: &|given| Ok(Path::new("/own").join(given.unwrap_or("".as_ref()))),
+            read_input: |_| Ok("".into()),
             now: || "2027-03-01T12:00Z[UTC]".parse().unwrap(),
         };
         asked.resolve(asker).unwrap()

@@ -104,6 +104,11 @@ impl Instance {
         finish(child)
     }
 
+    /// A line for bash, as a user would type it.
+    pub fn typed(&self, line: &str) -> Output {
+        finish(piped(self.program("bash").args(["-c", line])))
+    }
+
     pub fn spawn(&self, arguments: &[&str]) -> Child {
         piped(&mut self.command(arguments))
     }

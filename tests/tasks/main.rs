@@ -8,6 +8,7 @@ mod crashes;
 mod damage;
 mod ending;
 mod erasure;
+mod input;
 mod listing;
 mod logs;
 mod output_wakes;

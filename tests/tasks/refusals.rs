@@ -137,3 +137,16 @@ fn an_unknown_option_gets_no_advice_to_make_a_program_of_it() {
     }
     assert!(said(&["run", "--timout", "1", "true"]).contains("'--timeout'"));
 }
+
+#[test]
+fn a_weight_runs_or_is_refused_for_the_length_of_its_list_of_slots() {
+    let bg = Instance::new();
+    bg.ok(&["group", "set", "megabytes", "--slots", "64000"]);
+    let message = bg.fails(&["run", "-g", "megabytes", "--weight", "40000", "true"], 1);
+    assert!(message.contains("at most 21843 slots"), "{message}");
+    let heaviest =
+        || bg.run(&["-g", "megabytes", "--weight", "21843", "-c", "echo $BGCTL_SLOT; exec sleep 999"]);
+    for (id, first_slot) in [(heaviest(), "/^0$/"), (heaviest(), "21843")] {
+        bg.await_output(&id, first_slot);
+    }
+}

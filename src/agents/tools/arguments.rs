@@ -94,6 +94,7 @@ impl Arguments {
             inbox: &client.inbox,
             environment,
             folder: &absolute,
+            read_input: |_| Err(Error::usage("redirect the command's input in its line")),
             now: ZonedDateTime::now,
         })?;
         Ok(Submission { jobs: vec![job], options, environment })

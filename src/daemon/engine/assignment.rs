@@ -5,7 +5,7 @@ use crate::drivers::Brief;
 use crate::error::{Context, Result};
 use crate::model::bytes::Bytes;
 use crate::model::environment::Environment;
-use crate::model::options::{Limits, Stdin};
+use crate::model::options::{Limits, Options, Stdin};
 use crate::model::spec::Job;
 use crate::model::task::{Place, Task};
 use crate::protocol::keeper::Assignment;
@@ -20,12 +20,14 @@ pub fn new(
     let options = &task.options;
     let travelling = environment.take(options.location.host().map_or(&[], |_| &options.env_names));
     add_variables(&mut environment, task, &place.slots);
+    let stdin = environment.input.take().map_or_else(|| options.stdin.clone(), Stdin::Given);
     let (argv, line, stdin) = match &task.job {
-        Job::Program(argv) if options.location.is_here() => (argv.clone(), None, options.stdin.clone()),
-        Job::Line(line) if options.location.is_here() => {
-            (Vec::new(), Some(line.clone()), options.stdin.clone())
+        Job::Program(argv) if options.location.is_here() => (argv.clone(), None, stdin),
+        Job::Line(line) if options.location.is_here() => (Vec::new(), Some(line.clone()), stdin),
+        _ => {
+            let driver = vec![state.host.program.clone().into(), "drive".into()];
+            (driver, None, brief(state, task, travelling, stdin)?)
         }
-        _ => (vec![state.host.program.clone().into(), "drive".into()], None, brief(state, task, travelling)?),
     };
     let this_attempt = task.life.runs.iter().filter(|run| run.attempt == task.life.attempt);
     let used = this_attempt.map(|run| run.duration).sum();
@@ -65,14 +67,14 @@ fn add_variables(environment: &mut Environment, task: &Task, slots: &[u32]) {
     }
 }
 
-fn brief(state: &Transaction, task: &Task, env: Vec<(Bytes, Bytes)>) -> Result<Stdin> {
+fn brief(state: &Transaction, task: &Task, env: Vec<(Bytes, Bytes)>, stdin: Stdin) -> Result<Stdin> {
     let brief = Brief {
         paths: state.host.paths.clone(),
         task: task.id,
         created_at: task.created_at,
         attempt: task.life.attempt,
         job: task.job.clone(),
-        options: (*task.options).clone(),
+        options: Options { stdin, ..(*task.options).clone() },
         settings: state.settings.last_good().source.clone(),
         stop: task.life.stop,
         log_start: LogReader::length_of(task).context("cannot read its log")?,
