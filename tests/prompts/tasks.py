@@ -16,20 +16,17 @@ BGCTL = Path("target/debug/bgctl").resolve()
 PATIENCE = 120
 
 
-def bgctl(*args: str, stdin: str = "") -> str:
+def bgctl(*args: str) -> str:
     """The output of a command that must succeed."""
-    done = subprocess.run(
-        [BGCTL, *args], input=stdin, capture_output=True, text=True, timeout=PATIENCE, check=False
-    )
+    done = subprocess.run([BGCTL, *args], capture_output=True, text=True, timeout=PATIENCE, check=False)
     assert done.returncode == 0, done
     return done.stdout
 
 
-def prompt(agent: Agent, *args: str, stdin: str = "") -> str:
+def prompt(agent: Agent, *args: str) -> str:
     """Gives a prompt to an agent in its scratch home, and returns the task's id."""
     variables = [f"--env={name}={value}" for name, value in agent.env.items()]
-    options = ["--runner", agent.name, "--cwd", str(agent.cwd), *variables]
-    return bgctl("prompt", *options, *args, stdin=stdin).strip()
+    return bgctl("prompt", "--runner", agent.name, "--cwd", str(agent.cwd), *variables, *args).strip()
 
 
 def status(task: str) -> Json:

@@ -169,8 +169,11 @@ class GeminiTest(Base.Checks):
         self.assertIn("Loop detected", settled(prompt(self.agent, "go"), "failed")["detail"])
 
     def test_full_context_is_a_failure(self) -> None:
-        task = prompt(self.agent, "-", stdin="many words " * 600_000)
-        self.assertIn("context is full", settled(task, "failed")["detail"])
+        self.allow_shell()
+        self.server.script = lambda _: self.agent.shell("true")
+        with mock.patch("protocols.INPUT_TOKENS", 5_000_000):
+            found = settled(prompt(self.agent, "go"), "failed")
+        self.assertIn("context is full", found["detail"])
 
     def test_untrusted_folder_stays_untrusted(self) -> None:
         self.agent.write(".gemini/trustedFolders.json", {})
