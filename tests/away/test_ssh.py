@@ -56,6 +56,16 @@ class Ssh(Case):
             with self.subTest(host):
                 self.assert_refused(self.bgctl.start("--on", host, "true"), cause)
 
+    def test_a_host_entry_for_a_tunnel_serves_too(self) -> None:
+        task = self.bgctl.start("--on", "tunnel", "echo", "through")
+        self.assertEqual((self.bgctl.end(task)[0], self.bgctl.log(task)), ("completed", b"through\n"))
+
+    def test_an_option_that_an_older_ssh_lacks_is_left_out(self) -> None:
+        # The real ssh words the refusal, of a name that it does not know.
+        refusal = "/usr/bin/ssh -o Unheard=no big 2>&1 | sed s/unheard/stdinnull/ >&2; exit 255"
+        self.bgctl.wrap("ssh", before=f'case "$*" in *StdinNull*) {refusal};; esac')
+        self.assertEqual(self.bgctl.end(self.bgctl.start("--on", "big", "true"))[0], "completed")
+
     def test_an_open_master_connection_stands_in_for_a_password(self) -> None:
         run("ssh", "-fNM", "-i", "~/.ssh/plain", "-E", "/dev/null", "shared", user="alice")
         self.addCleanup(run, "ssh", "-O", "exit", "shared", user="alice")

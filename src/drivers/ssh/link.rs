@@ -17,15 +17,21 @@ use crate::VERSION;
 use crate::drivers::away::complaint;
 use crate::model::text;
 
-/// These undo what a host's entry sets up for a person at a terminal. All else is the user's.
-const OPTIONS: [&str; 7] = [
+/// These undo what a host's entry sets up for a person at a terminal, or for a tunnel. All else is the user's.
+const OPTIONS: [&str; 13] = [
     "BatchMode=yes",
+    "ChannelTimeout=none",
     "ClearAllForwardings=yes",
     "ControlMaster=no",
+    "ForkAfterAuthentication=no",
     "ForwardX11=no",
+    "LogLevel=INFO",
     "PermitLocalCommand=no",
     "RemoteCommand=none",
     "RequestTTY=no",
+    "SessionType=default",
+    "StdinNull=no",
+    "Tunnel=no",
 ];
 /// It reads the same in every login shell. A login without a terminal often lacks these two folders.
 const COMMAND: &str = r#"sh -c 'PATH="$PATH:$HOME/.local/bin:$HOME/.cargo/bin"; exec bgctl remote'"#;
@@ -42,16 +48,34 @@ pub struct Link {
     stderr: watch::Receiver<Vec<u8>>,
 }
 
+enum Refusal {
+    /// With its place among those given.
+    UnknownOption(usize),
+    Other(String),
+}
+
 impl Link {
     /// The error is for the user.
-    pub async fn open(Route { host, env, .. }: &Route) -> Result<Self, String> {
+    pub async fn open(route: &Route) -> Result<Self, String> {
+        let mut options = OPTIONS.to_vec();
+        loop {
+            match Self::open_with(route, &options).await {
+                Ok(link) => return Ok(link),
+                // An older ssh has nothing to undo there. IgnoreUnknown would displace the user's own list.
+                Err(Refusal::UnknownOption(index)) => drop(options.remove(index)),
+                Err(Refusal::Other(cause)) => return Err(cause),
+            }
+        }
+    }
+
+    async fn open_with(Route { host, env, .. }: &Route, options: &[&str]) -> Result<Self, Refusal> {
         let mut ssh = Command::new("ssh");
-        ssh.args(OPTIONS.iter().flat_map(|option| ["-o", option])).args(["--", host, COMMAND]);
+        ssh.args(options.iter().flat_map(|option| ["-o", option])).args(["--", host, COMMAND]);
         ssh.env_clear().envs(env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())));
         // A jump host's ssh does not inherit BatchMode.
         ssh.env("SSH_ASKPASS_REQUIRE", "never").current_dir("/").process_group(0);
         ssh.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut ssh = ssh.spawn().map_err(|error| format!("cannot run ssh: {error}"))?;
+        let mut ssh = ssh.spawn().map_err(|error| Refusal::Other(format!("cannot run ssh: {error}")))?;
         let (mut stdin, stdout) = ssh.stdin.take().zip(ssh.stdout.take()).expect("both are piped");
         let (said, stderr) = watch::channel(Vec::new());
         spawn_local(keep_end(ssh.stderr.take().expect("it is piped"), said));
@@ -68,16 +92,21 @@ impl Link {
             Ok(Some((PROTOCOL, _))) => {}
             Ok(Some((protocol, version))) => {
                 let (age, place) = if protocol < PROTOCOL { ("old", "there") } else { ("new", "here") };
-                return Err(format!(
+                return Err(Refusal::Other(format!(
                     "bgctl {version} on {host} is too {age} for {VERSION}; upgrade it {place}"
-                ));
+                )));
             }
             Ok(None) => {
                 let (code, said) = link.end().await;
-                return Err(explain_refusal(host, code, &said));
+                return Err(match unknown_option(options, &said) {
+                    Some(index) => Refusal::UnknownOption(index),
+                    None => Refusal::Other(explain_refusal(host, code, &said)),
+                });
             }
             Err(_) => {
-                return Err(format!("{host} did not answer in 30 s; see whether ssh {host} true works"));
+                return Err(Refusal::Other(format!(
+                    "{host} did not answer in 30 s; see whether ssh {host} true works"
+                )));
             }
         }
         link.incoming = frames(stdout).boxed_local();
@@ -135,6 +164,11 @@ async fn read_banner(stdout: &mut BufReader<ChildStdout>) -> Option<(u32, String
             return Some((protocol, text::first_chars(version, 40).into_owned()));
         }
     }
+}
+
+fn unknown_option(options: &[&str], stderr: &str) -> Option<usize> {
+    let name = stderr.split_once("line 0: Bad configuration option: ")?.1.split_whitespace().next()?;
+    options.iter().position(|option| option.to_lowercase().starts_with(&format!("{name}=")))
 }
 
 fn explain_refusal(host: &str, code: Option<i32>, stderr: &str) -> String {
