@@ -66,6 +66,29 @@ class Jobs(SlurmCase):
         self.bgctl.call("stop", task)
         self.assertEqual((self.bgctl.status(task)["state"], states_of(job)), ("stopped", ["CANCELLED"]))
 
+    def test_another_way_to_ask_for_memory_or_cpus_wins(self) -> None:
+        rivals = ["--slurm=--mem-per-cpu=70M", "--slurm=--tres-per-task=cpu=3"]
+        report = "echo $SLURM_MEM_PER_CPU $SLURM_CPUS_PER_TASK"
+        task = self.bgctl.start("--memory", "1G", "--cpus", "2", *rivals, "-c", report)
+        self.assertEqual((self.bgctl.end(task)[0], self.bgctl.log(task)), ("completed", b"70 3\n"))
+
+    def test_the_environment_arrives_whatever_the_site_exports(self) -> None:
+        self.bgctl.env |= {"SBATCH_EXPORT": "NONE", "B": "2"}
+        task = self.bgctl.start(*SLURM, "--env", "A=1", "-c", "echo $A $B $BGCTL_TASK_ID")
+        self.assertEqual((self.bgctl.end(task)[0], self.bgctl.log(task)), ("completed", b"1 2 1\n"))
+        refused = self.bgctl.call("run", "--env", "A=1", "--slurm=--export=NONE", "true", check=False)
+        self.assertIn(b"would drop what --env sets", refused.stderr)
+
+    def test_each_signal_reaches_the_command_once(self) -> None:
+        traps = "for name in USR1 USR2 TERM; do trap \"echo $name\" $name; done; trap 'exit 0' INT"
+        task, job = self.start(f"{traps}; echo one; exec 3<> <(:); while :; do read -u 3; done")
+        # --batch signals what --signal=B:USR1 does, without waiting for Slurm to look at the time.
+        for whom, name in ("--full", "USR2"), ("--batch", "USR1"), ("--batch", "TERM"):
+            run("scancel", whom, "--signal", name, job)
+            self.bgctl.await_output(task, name)
+        run("scancel", "--batch", "--signal", "INT", job)
+        self.assertEqual((self.bgctl.end(task)[0], self.bgctl.log(task)), ("completed", b"one\nUSR2\nUSR1\nTERM\n"))
+
     def test_each_end_is_told_apart(self) -> None:
         hog = "python3 -c \"import time; hoard = b'x' * (200 << 20); time.sleep(999)\""
         ends = {

@@ -56,7 +56,7 @@ impl Driver for Slurm {
         if options.limits.max_procs.is_some() {
             return Err(Error::failed("cannot enforce --max-procs: Slurm has no such limit"));
         }
-        sbatch::check_arguments(options.location.slurm_args())?;
+        sbatch::check_arguments(options)?;
         let is_missing =
             |tool: &&&str| programs::find(tool.as_ref(), environment, options.cwd.as_path()).is_none();
         match tools::ALL.iter().find(is_missing) {
@@ -99,6 +99,9 @@ struct Handle {
     folder: Bytes,
     /// Unknown until sbatch, the claim or squeue has said.
     job: Option<u64>,
+    /// Which of `SLURM_CLUSTERS` has it. Unknown until sbatch or squeue has said.
+    #[serde(default)]
+    cluster: Option<String>,
     /// How the task ends, since bgctl itself is cancelling the job.
     ending: Option<Outcome>,
 }
@@ -113,7 +116,7 @@ impl Handle {
             )));
         }
         let name = format!("{PREFIX}{}-{:08x}", brief.task, fastrand::u32(..));
-        Ok(Self { folder: shared.join(name).into(), job: None, ending: None })
+        Ok(Self { folder: shared.join(name).into(), job: None, cluster: None, ending: None })
     }
 }
 
@@ -212,8 +215,9 @@ impl Follower<'_> {
         let report = &mut self.away.drive.report;
         match printed {
             Ok(printed) => {
-                let number = sbatch::job_number(&printed).ok_or("check the --slurm arguments");
-                self.handle.job = Some(number.context("sbatch named no job")?);
+                let named = sbatch::job_and_cluster(&printed).ok_or("check the --slurm arguments");
+                let (job, cluster) = named.context("sbatch named no job")?;
+                (self.handle.job, self.handle.cluster) = (Some(job), cluster);
                 (report.waiting_for, report.unreachable) = (Some("Slurm (pending)".into()), None);
             }
             Err(failure) if failure.is_passing => report.unreachable = Some(failure.cause),
@@ -269,6 +273,11 @@ impl Follower<'_> {
 
     fn scancel(&mut self, job: u64) -> bool {
         let mut scancel = tools::command("scancel");
+        // Each cluster numbers its own jobs, and scancel would act on all that are listed.
+        if tools::chooses_clusters() {
+            let Some(cluster) = &self.handle.cluster else { return false };
+            scancel.env("SLURM_CLUSTERS", cluster);
+        }
         // With the user, a number that is somebody else's by now is left alone even by root.
         scancel.arg(format!("--user={}", rustix::process::getuid().as_raw())).arg(job.to_string());
         crash::point("driver-before-cancel");
@@ -304,11 +313,16 @@ impl Follower<'_> {
         let _ = self.folder.refresh();
         self.notice_start();
         let rows = queue::rows(&listing, &self.folder.name());
-        let row = rows.into_iter().find(|row| self.handle.job.is_none_or(|job| job == row.job));
+        let own = rows.into_iter().filter(|row| self.handle.job.is_none_or(|job| job == row.job));
+        let row = own.min_by_key(|row| row.standing == Standing::Revoked);
         match row {
             None if self.handle.job.is_none() && self.handle.ending.is_none() => self.submit().map(|()| None),
-            Some(Row { job, standing, words }) if !standing.is_end() => {
-                self.handle.job = Some(job);
+            // The cluster that runs it is not one of those asked.
+            Some(Row { standing: Standing::Revoked, .. }) if self.folder.record().is_some() => {
+                Ok(Some(self.conclude(None)))
+            }
+            Some(Row { job, cluster, standing, words }) if !standing.is_end() => {
+                (self.handle.job, self.handle.cluster) = (Some(job), cluster);
                 self.away.drive.report.waiting_for =
                     (standing == Standing::Waiting).then(|| format!("Slurm ({words})"));
                 Ok(None)

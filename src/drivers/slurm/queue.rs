@@ -16,6 +16,9 @@ use crate::drivers::away::Away;
 /// These choose the cluster.
 const CLUSTER_VARIABLES: [&str; 4] = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SBATCH_CLUSTERS"];
 
+/// Before each cluster's jobs, unless headers are turned off.
+const CLUSTER_HEADER: &str = "CLUSTER: ";
+
 pub struct Queue {
     path: PathBuf,
 }
@@ -31,6 +34,8 @@ pub struct Snapshot {
 #[derive(Debug, PartialEq)]
 pub struct Row {
     pub job: u64,
+    /// Only if clusters were chosen.
+    pub cluster: Option<String>,
     pub standing: Standing,
     /// Slurm's own words for it: `pending: Resources`.
     pub words: String,
@@ -86,25 +91,32 @@ impl Queue {
 fn ask(away: &mut Away<Handle>) -> Snapshot {
     let asked_at = SystemTime::now();
     let mut squeue = tools::command("squeue");
-    squeue.args(["--noheader", "--all", "--states=all", "--format=%A|%T|%r|%j|%o"]);
+    squeue.args(["--federation", "--all", "--states=all", "--format=%A|%T|%r|%j|%o"]);
     squeue.arg(format!("--user={}", rustix::process::getuid().as_raw()));
-    let ours =
-        |listing: String| listing.split_inclusive('\n').filter(|line| line.contains(super::PREFIX)).collect();
+    let matters = |line: &&str| line.contains(super::PREFIX) || line.starts_with(CLUSTER_HEADER);
+    let ours = |listing: String| listing.split_inclusive('\n').filter(matters).collect();
     Snapshot { asked_at, listing: tools::run(squeue, away).map(ours).map_err(|failure| failure.cause) }
 }
 
 /// The jobs whose name or script has `name` in it. A number alone could be another job's by now.
 pub fn rows(listing: &str, name: &str) -> Vec<Row> {
-    let row = |line: &str| {
+    let row = |line: &str, cluster: Option<&str>| {
         let mut fields = line.split('|').map(str::trim);
         let (job, state, reason) = (fields.next()?.parse().ok()?, fields.next()?, fields.next()?);
         let words = match reason {
             "" | "None" => state.to_lowercase(),
             _ => format!("{}: {reason}", state.to_lowercase()),
         };
-        Some(Row { job, standing: Standing::of(state), words })
+        Some(Row { job, cluster: cluster.map(String::from), standing: Standing::of(state), words })
     };
-    listing.lines().filter(|line| line.contains(name)).filter_map(row).collect()
+    let (mut rows, mut cluster) = (Vec::new(), None);
+    for line in listing.lines() {
+        cluster = line.strip_prefix(CLUSTER_HEADER).or(cluster);
+        if line.contains(name) {
+            rows.extend(row(line, cluster));
+        }
+    }
+    rows
 }
 
 #[cfg(test)]
@@ -120,7 +132,7 @@ mod tests {
         #[test]
         fn a_job_is_found_among_any_lines(before: String, after: String, job: u64, own_name in "\\PC*") {
             let listing = format!("{before}\n{job}|PENDING|Resources|{own_name}|/s/bgctl-1-k3x9/job.sh\n{after}");
-            let found = Row { job, standing: Standing::Waiting, words: "pending: Resources".into() };
+            let found = Row { job, cluster: None, standing: Standing::Waiting, words: "pending: Resources".into() };
             prop_assert_eq!(rows(&listing, "bgctl-1-k3x9"), [found]);
         }
     }

@@ -22,7 +22,14 @@ const REFUSED: [(Option<&str>, &str, &str); 9] = [
     (None, "--wrap", "use -c"),
 ];
 
-pub fn check_arguments(arguments: &[String]) -> Result<()> {
+pub fn check_arguments(options: &Options) -> Result<()> {
+    let arguments = options.location.slurm_args();
+    let keeps_environment = |value: &str| value.to_uppercase().split(',').any(|part| part == "ALL");
+    if !options.env_names.is_empty() && !value_of("--export", arguments).is_none_or(keeps_environment) {
+        return Err(Error::usage(
+            "this --slurm=--export would drop what --env sets; add ALL to it, or set the variables there",
+        ));
+    }
     let mut may_be_value = false;
     for argument in arguments {
         let name = argument.split(['=', ' ']).next().unwrap_or_default();
@@ -44,17 +51,34 @@ pub fn check_arguments(arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
+/// The last one given, as in `--export=NONE` or `--export NONE`.
+fn value_of<'a>(option: &str, arguments: &'a [String]) -> Option<&'a str> {
+    arguments.iter().enumerate().rev().find_map(|(index, argument)| match argument.strip_prefix(option)? {
+        "" => arguments.get(index + 1).map(String::as_str),
+        rest => rest.strip_prefix('='),
+    })
+}
+
 /// The user's arguments come after the defaults, and so win over them.
 pub fn command(options: &Options, folder: &Folder) -> Command {
     let mut sbatch = tools::command("sbatch");
     sbatch.current_dir(options.cwd.as_path());
     sbatch.args(["--parsable", "--no-requeue"]).arg(format!("--job-name={}", folder.name()));
+    // A task has its caller's environment, whatever a site has put in SBATCH_EXPORT.
+    sbatch.arg("--export=ALL");
+    // sbatch refuses two ways of asking for one thing, where it would let a repeat win.
+    let arguments = options.location.slurm_args();
+    let has = |start: &str| arguments.iter().any(|argument| argument.starts_with(start));
+    let has_cpus = has("--cpus-per-g")
+        || value_of("--tres-per-task", arguments).is_some_and(|list| list.contains("cpu"));
+    let (cpus, memory) =
+        (options.limits.cpus.filter(|_| !has_cpus), options.limits.memory.filter(|_| !has("--mem-per-")));
     // Slurm counts whole CPUs, mebibytes and minutes.
-    sbatch.args(options.limits.cpus.map(|cpus| format!("--cpus-per-task={}", cpus.ceil())));
-    sbatch.args(options.limits.memory.map(|bytes| format!("--mem={}M", bytes.div_ceil(1 << 20))));
+    sbatch.args(cpus.map(|cpus| format!("--cpus-per-task={}", cpus.ceil())));
+    sbatch.args(memory.map(|bytes| format!("--mem={}M", bytes.div_ceil(1 << 20))));
     sbatch.args(options.timeout.map(|time| format!("--time={}", time.as_millis().div_ceil(60_000))));
     sbatch.args(options.gentle.then_some("--nice"));
-    sbatch.args(options.location.slurm_args());
+    sbatch.args(arguments);
     for option in ["--output=", "--error="] {
         let path = folder.notes_path();
         let pieces: Vec<_> = path.as_os_str().as_bytes().split(|&byte| byte == b'%').collect();
@@ -65,6 +89,9 @@ pub fn command(options: &Options, folder: &Folder) -> Command {
 }
 
 /// `--parsable` prints `NUMBER` or `NUMBER;CLUSTER`, after whatever a site's wrapper has to say.
-pub fn job_number(printed: &str) -> Option<u64> {
-    printed.lines().rev().find_map(|line| line.split(';').next()?.trim().parse().ok())
+pub fn job_and_cluster(printed: &str) -> Option<(u64, Option<String>)> {
+    printed.lines().rev().find_map(|line| {
+        let mut parts = line.split(';').map(str::trim);
+        Some((parts.next()?.parse().ok()?, parts.next().map(String::from)))
+    })
 }

@@ -47,6 +47,10 @@ pub fn command(tool: &str) -> Command {
     command
 }
 
+pub fn chooses_clusters() -> bool {
+    ["SLURM_CLUSTERS", "SBATCH_CLUSTERS"].iter().any(|name| std::env::var_os(name).is_some())
+}
+
 /// Returns its standard output.
 pub fn run(mut command: Command, away: &mut Away<Handle>) -> Result<String, Failure> {
     let tool = command.get_program().display().to_string();

@@ -41,6 +41,8 @@ pub enum Cause {
 pub enum Standing {
     Waiting,
     Active,
+    /// Another cluster of a federation has taken it. That stays its state here after its end.
+    Revoked,
     Completed,
     Failed,
     Ended(Cause),
@@ -56,6 +58,7 @@ impl Standing {
             "NODE_FAIL" | "BOOT_FAIL" => Self::Ended(Cause::NodeFailure),
             "PREEMPTED" => Self::Ended(Cause::Preemption),
             "CANCELLED" => Self::Ended(Cause::Cancellation),
+            "REVOKED" => Self::Revoked,
             "PENDING" | "CONFIGURING" | "SUSPENDED" | "REQUEUED" | "REQUEUE_FED" | "REQUEUE_HOLD"
             | "RESV_DEL_HOLD" | "SPECIAL_EXIT" => Self::Waiting,
             _ => Self::Active,
@@ -63,7 +66,7 @@ impl Standing {
     }
 
     pub fn is_end(self) -> bool {
-        !matches!(self, Self::Waiting | Self::Active)
+        !matches!(self, Self::Waiting | Self::Active | Self::Revoked)
     }
 }
 
