@@ -16,6 +16,7 @@ use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::model::bytes::Bytes;
 use crate::model::outcome::Phase;
+use crate::model::terminal::Size;
 use crate::model::view::TaskView;
 use crate::model::{TaskId, TaskRef};
 use crate::protocol::requests::{Resize, SendInput, Status};
@@ -111,16 +112,16 @@ fn attach(client: &mut Client, task: &TaskView, detach_key: DetachKey) -> Result
     let (requests, all_sent) = courier(client, task.id, events);
 
     let resize = |extra_columns: u16| {
-        if let Some((rows, columns)) = screen::size().filter(|_| task.tty) {
-            let columns = columns.saturating_add(extra_columns);
-            let _ = requests.send(Errand::Resize(Resize { task: task.id, rows, columns }));
-        }
+        let Some((rows, columns)) = screen::size().filter(|_| task.tty) else { return Ok(()) };
+        let columns = columns.saturating_add(extra_columns);
+        let _ = requests.send(Errand::Resize(Resize { task: task.id, rows, columns }));
+        client.open_log(task)?.map_or(Ok(()), |log| log.set_terminal_size(Size { rows, columns }))
     };
     if screen.needs_redraw() {
         // A program hears of a size only when that changes.
-        resize(1);
+        resize(1)?;
     }
-    resize(0);
+    resize(0)?;
     loop {
         match inbox.recv().unwrap_or(Event::Ended) {
             Event::Output(bytes) => screen.show(&bytes)?,
@@ -129,7 +130,7 @@ fn attach(client: &mut Client, task: &TaskView, detach_key: DetachKey) -> Result
                 _ = requests.send(Errand::Type(send(task.id, Vec::new(), true)))
             }
             Event::Typed(Typed::Detach) => break,
-            Event::Signal(SIGWINCH) => resize(0),
+            Event::Signal(SIGWINCH) => resize(0)?,
             Event::Signal(signal) => return Ok(Parting::Signalled(signal)),
             Event::Ended => return Ok(Parting::Ended),
             Event::Refused(error) => return Err(error),

@@ -205,7 +205,7 @@ impl Reading {
     async fn take_last_lines(&mut self, end: u64) -> Result<String> {
         let (from, chars) = (std::mem::replace(&mut self.progress.offset, end), self.rules.tail_chars);
         let output =
-            logs::read(&self.task, u64::MAX, move |log| lines::last_lines(log, from, end, chars)).await?;
+            logs::read(&self.task, from, move |log| lines::last_lines(log, from, end, chars)).await?;
         Ok(condense(&output.unwrap_or_default(), chars))
     }
 

@@ -23,6 +23,7 @@ pub mod report;
 pub mod schedule;
 pub mod spec;
 pub mod task;
+pub mod terminal;
 pub mod text;
 pub mod view;
 pub mod wake;

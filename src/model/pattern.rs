@@ -6,6 +6,7 @@ use std::ops::Range;
 use memchr::{memchr, memchr_iter, memrchr};
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::terminal::{self, Size};
 use super::text;
 
 const LONGEST: usize = 4096;
@@ -86,12 +87,14 @@ impl Pattern {
     /// A matching line as plain text, cut to `chars` characters around the match.
     pub fn excerpt(&self, line: &[u8], chars: usize) -> String {
         let line = &*text::strip_escapes(without_line_end(line));
-        let at = self.regex.find(line).map_or(0, |found| found.start());
-        // A progress bar redraws its line; only the drawing that matched is of interest.
-        let drawing = memrchr(b'\r', &line[..at]).map_or(0, |index| index + 1);
-        let end = memchr(b'\r', &line[at..]).map_or(line.len(), |index| at + index);
-        let start = if end - drawing > chars { at.saturating_sub(chars / 4).max(drawing) } else { drawing };
-        text::first_chars(&text::plain(&line[start..end.min(start + chars * 4 + 4)]), chars).into_owned()
+        // A progress bar redraws its line; only the last drawing that matched is of interest.
+        let mut drawings = line.rsplit(|&byte| byte == b'\r').filter(|drawing| !drawing.is_empty());
+        let last = drawings.clone().next().unwrap_or_default();
+        let found = drawings.find_map(|drawing| Some((drawing, self.regex.find(drawing)?.start())));
+        let (drawing, at) = found.unwrap_or((last, 0));
+        let start = if drawing.len() > chars { at.saturating_sub(chars / 4) } else { 0 };
+        let near = &drawing[start..drawing.len().min(start + chars * 4 + 4)];
+        text::first_chars(&terminal::transcript(near, Size::default()), chars).into_owned()
     }
 }
 
@@ -129,6 +132,11 @@ mod tests {
         assert_eq!(matching("/^ok$/i", "not ok\r\nOK\r\n1%\rok\n"), ["OK", "ok"]);
         assert_eq!(matching("/^$/", "a\n\nb\n"), [""]);
         assert!(Pattern::parse("/(/").unwrap_err().contains("unclosed group"));
+    }
+
+    #[test]
+    fn of_a_redrawn_line_the_last_drawing_that_matches_is_shown() {
+        assert_eq!(matching("%", "1%\r2%\rdone\r\n"), ["2%"]);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-const ESCAPE: u8 = 0x1b;
+pub const ESCAPE: u8 = 0x1b;
 
 /// Output without its terminal escapes, and with all of its line ends: an escape that never ends
 /// swallows no more than its own line. It leaps from escape to escape, several times faster than
@@ -23,8 +23,8 @@ pub fn strip_escapes(output: &[u8]) -> Cow<'_, [u8]> {
     stripped.into()
 }
 
-/// The three forms of ECMA-48: a control sequence, a control string, and a plain escape.
-fn after_escape(sequence: &[u8]) -> &[u8] {
+/// Passes over what follows an [`ESCAPE`]: ECMA-48's control sequence, control string or plain escape.
+pub fn after_escape(sequence: &[u8]) -> &[u8] {
     let (body, last_of_middle) = match sequence {
         [b'[', body @ ..] => (body, b'?'),
         [b']' | b'P' | b'X' | b'^' | b'_', body @ ..] => {
@@ -39,7 +39,8 @@ fn after_escape(sequence: &[u8]) -> &[u8] {
     }
 }
 
-/// Output as a reader would see it: valid UTF-8 whose only control characters are `\n` and `\t`.
+/// Valid UTF-8 whose only control characters are `\n` and `\t`. Nothing is overwritten: for that, see
+/// [`super::terminal`].
 pub fn plain(output: &[u8]) -> String {
     let stripped = strip_escapes(output);
     let text = String::from_utf8_lossy(&stripped).replace("\r\n", "\n");
@@ -63,7 +64,7 @@ pub fn squeezed(words: &str, chars: usize) -> String {
 }
 
 /// Control characters, line separators, and the marks that reorder text.
-fn is_unprintable(c: char) -> bool {
+pub fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

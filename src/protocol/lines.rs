@@ -1,7 +1,10 @@
 //! A log as lines and tails: what patterns, wakes and `--grep` read.
 
+pub mod shown;
+
 use std::io;
 
+use crate::model::terminal::rewind::Wanted;
 use crate::model::text;
 use crate::protocol::log::LogReader;
 
@@ -60,30 +63,14 @@ impl Lines {
     }
 }
 
-/// The last `chars` characters of `from..to` as plain text.
+/// The last `chars` characters of `from..to`, as a terminal would show them.
 pub fn tail(log: &LogReader, from: u64, to: u64, chars: usize) -> io::Result<String> {
-    Ok(text::last_chars(plain(log, start_of_tail(to, chars).max(from), to)?.trim_end(), chars).to_owned())
+    Ok(text::last_chars(last_lines(log, from, to, chars)?.trim_end(), chars).to_owned())
 }
 
-/// At least such a tail, but starting at the start of a line if it has more than one.
+/// At least such a tail, from the start of a line unless that is longer.
 pub fn last_lines(log: &LogReader, from: u64, to: u64, chars: usize) -> io::Result<String> {
-    let start = start_of_tail(to, chars).max(from);
-    let text = plain(log, start, to)?;
-    Ok(text
-        .trim_end()
-        .split_once('\n')
-        .filter(|_| start > from)
-        .map_or(&*text, |(_, whole)| whole)
-        .to_owned())
-}
-
-/// With room for wide characters, and for escapes that will be removed.
-fn start_of_tail(end: u64, chars: usize) -> u64 {
-    end.saturating_sub(chars as u64 * 8)
-}
-
-fn plain(log: &LogReader, from: u64, to: u64) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    log.copy(from, to, &mut bytes)?;
-    Ok(text::plain(&bytes))
+    // With room for wide characters, and for escapes that will be removed.
+    let wanted = Wanted { rows: chars + 1, bytes: chars * 8 };
+    Ok(shown::transcript(log, from..to, wanted)?.text)
 }

@@ -5,14 +5,21 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::XattrFlags;
+use rustix::io::Errno;
+
 use crate::model::task::Task;
+use crate::model::terminal::Size;
 use crate::sys::files::unless_missing;
 
 pub const FOLDER: &str = "logs";
 const LONGEST_HEAD: u64 = 256 << 10;
+const LONGEST_READ: u64 = 128 << 10;
+const SIZE_ATTRIBUTE: &str = "user.bgctl.terminal";
 
 /// Relative to the state folder.
 pub fn path(task: u64) -> PathBuf {
@@ -109,7 +116,7 @@ impl LogReader {
 
     /// Copies what is kept of `from..to`, with the marker where some is not. Returns how far it got.
     pub fn copy(&self, mut from: u64, to: u64, out: &mut impl io::Write) -> io::Result<u64> {
-        let mut buffer = vec![0; to.saturating_sub(from).min(128 << 10) as usize];
+        let mut buffer = vec![0; to.saturating_sub(from).min(LONGEST_READ) as usize];
         while from < to {
             let piece = self.read(from, &mut buffer)?;
             if piece.start > from {
@@ -123,6 +130,43 @@ impl LogReader {
             }
         }
         Ok(from)
+    }
+
+    /// What [`Self::copy`] gives, in place of what `bytes` held.
+    pub fn read_into(&self, range: Range<u64>, bytes: &mut Vec<u8>) -> io::Result<()> {
+        bytes.resize(range.end.saturating_sub(range.start).min(LONGEST_READ) as usize, 0);
+        let piece = self.read(range.start, bytes)?;
+        if (piece.start..piece.end()) != range {
+            bytes.clear();
+            self.copy(range.start, range.end, bytes)?;
+        }
+        Ok(())
+    }
+
+    /// So many bytes before `end`, or where the dropped ones start if it would be among those.
+    pub fn start_before(&self, end: u64, bytes: u64) -> io::Result<u64> {
+        let start = end.saturating_sub(bytes);
+        Ok(if self.read(start, &mut [])?.start > start { self.layout.head } else { start })
+    }
+
+    /// That of the last terminal to attach.
+    pub fn terminal_size(&self) -> io::Result<Size> {
+        let mut value = [0; 4];
+        match rustix::fs::fgetxattr(&self.file, SIZE_ATTRIBUTE, &mut value) {
+            Err(Errno::NODATA | Errno::NOTSUP) => return Ok(Size::default()),
+            read => read?,
+        };
+        let [rows, columns] = [0, 2].map(|at| u16::from_be_bytes([value[at], value[at + 1]]));
+        Ok(Size { rows, columns })
+    }
+
+    /// The output makes sense only at that size, so it is kept with it, where the file system can.
+    pub fn set_terminal_size(&self, Size { rows, columns }: Size) -> io::Result<()> {
+        let value = [rows.to_be_bytes(), columns.to_be_bytes()].concat();
+        match rustix::fs::fsetxattr(&self.file, SIZE_ATTRIBUTE, &value, XattrFlags::empty()) {
+            Err(Errno::NOTSUP | Errno::NOSPC | Errno::DQUOT) => Ok(()),
+            written => Ok(written?),
+        }
     }
 
     /// Where the last `lines` lines of `from..to` start. It reads only those.
@@ -157,5 +201,18 @@ impl LogReader {
                 return Ok(result);
             }
         }
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    pub fn log_of(output: &[u8]) -> LogReader {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(output).unwrap();
+        LogReader::open(file.path(), Layout::new(1, None)).unwrap().unwrap()
     }
 }

@@ -209,7 +209,7 @@ fn draw_log(frame: &mut Frame, area: Rect, app: &mut App) {
         let matches =
             app.pattern.as_ref().is_some_and(|pattern| pattern.lines(row.text.as_bytes()).next().is_some());
         match Line::from(row.text) {
-            line if Some(row.end) == app.pane.found => line.yellow().reversed(),
+            line if row.is_found => line.yellow().reversed(),
             line if matches => line.yellow().bold(),
             line => line,
         }

@@ -2,12 +2,16 @@
 
 use std::io;
 
+use unicode_width::UnicodeWidthStr;
+
 use crate::model::pattern::Pattern;
+use crate::model::terminal::rewind::Wanted;
 use crate::model::text;
 use crate::protocol::lines::Lines;
+use crate::protocol::lines::shown::{self, travel};
 use crate::protocol::log::LogReader;
 
-/// The most that is read for one screen, or for one step of scrolling.
+/// The most text that is read for one screen.
 const REACH: u64 = 256 << 10;
 const LONGEST_LINE: usize = 4 << 10;
 /// A search backwards reads this much at a time.
@@ -24,26 +28,29 @@ pub struct LogPane {
     pub column: u16,
     /// As last drawn.
     pub height: u16,
+    /// The last rows that were read, with their bottom and height. A long-lived bar takes time to read.
+    pub read: Option<((u64, u16), Vec<String>)>,
 }
 
 pub struct Row {
     pub text: String,
-    pub end: u64,
+    pub is_found: bool,
 }
 
 impl LogPane {
-    pub fn rows(&self, log: &LogReader) -> io::Result<Vec<Row>> {
+    pub fn rows(&mut self, log: &LogReader) -> io::Result<Vec<Row>> {
         let bottom = self.bottom.map_or_else(|| log.end(), Ok)?;
-        let mut bytes = Vec::new();
-        let mut end = log.copy(back(log, bottom, self.height.into())?, bottom, &mut bytes)?;
-        let lines: Vec<_> = bytes.split_inclusive(|&byte| byte == b'\n').collect();
-        let row = |line: &&[u8]| {
-            let row = Row { text: as_shown(line), end };
-            end = end.saturating_sub(line.len() as u64);
-            row
+        let view = (bottom, self.height);
+        let texts = match self.read.take().filter(|(read, _)| *read == view) {
+            Some((_, texts)) => texts,
+            None => last_rows(log, bottom, self.height.into())?,
         };
-        let mut rows: Vec<_> = lines.iter().rev().take(self.height.into()).map(row).collect();
-        rows.reverse();
+        let below_found =
+            self.found.filter(|&found| found <= bottom).map(|found| rows_below(log, found, bottom));
+        let found = below_found.transpose()?.map(|below| texts.len() as i64 - 1 - below);
+        let row = |(index, text): (i64, &String)| Row { text: text.clone(), is_found: Some(index) == found };
+        let rows = (0..).zip(&texts).map(row).collect();
+        self.read = Some((view, texts));
         Ok(rows)
     }
 
@@ -52,8 +59,7 @@ impl LogPane {
         let to = match lines {
             i64::MIN => 0,
             i64::MAX => u64::MAX,
-            _ if lines < 0 => back(log, from, lines.unsigned_abs())?,
-            _ => forward(log, from, lines.unsigned_abs())?,
+            _ => travel(log, from, lines)?,
         };
         self.go_to(log, to)
     }
@@ -61,39 +67,36 @@ impl LogPane {
     /// Puts a line that was searched for in the middle.
     pub fn show_found(&mut self, log: &LogReader, line: u64) -> io::Result<()> {
         self.found = Some(line);
-        self.go_to(log, forward(log, line, (self.height / 2).into())?)?;
+        self.go_to(log, travel(log, line, (self.height / 2).into())?)?;
         // New output is not to carry it off.
         self.bottom = Some(self.bottom.map_or_else(|| log.end(), Ok)?);
         Ok(())
     }
 
     fn go_to(&mut self, log: &LogReader, bottom: u64) -> io::Result<()> {
-        let (first_screen, end) = (forward(log, 0, self.height.into())?, log.end()?);
+        let (first_screen, end) = (travel(log, 0, self.height.into())?, log.end()?);
         self.bottom = Some(bottom.max(first_screen)).filter(|&bottom| bottom < end);
         Ok(())
     }
 }
 
-fn back(log: &LogReader, from: u64, lines: u64) -> io::Result<u64> {
-    log.start_of_last_lines(lines, from.saturating_sub(REACH), from)
+fn last_rows(log: &LogReader, bottom: u64, height: usize) -> io::Result<Vec<String>> {
+    let wanted = Wanted { rows: height + 1, bytes: REACH as usize };
+    let text = shown::transcript(log, 0..bottom, wanted)?.text;
+    let lines: Vec<_> = text.lines().collect();
+    Ok(lines[lines.len().saturating_sub(height)..].iter().map(|line| without_tabs(line)).collect())
 }
 
-fn forward(log: &LogReader, from: u64, lines: u64) -> io::Result<u64> {
-    let Some(skipped) = lines.checked_sub(1) else { return Ok(from) };
-    let mut buffer = vec![0; REACH as usize];
-    let piece = log.read(from, &mut buffer)?;
-    let line_end = memchr::memchr_iter(b'\n', &buffer[..piece.length]).nth(skipped as usize);
-    Ok(line_end.map_or(piece.end(), |index| piece.start + index as u64 + 1))
+/// Between the lines that end at `line` and at `bottom`.
+fn rows_below(log: &LogReader, line: u64, bottom: u64) -> io::Result<i64> {
+    shown::rows_in(log, line.saturating_sub(1)..bottom.saturating_sub(1))
 }
 
-/// Of a line that redraws itself, as a progress bar does, the last drawing.
-fn as_shown(line: &[u8]) -> String {
-    let plain = |drawing: &[u8]| text::plain(&drawing[..drawing.len().min(LONGEST_LINE)]).replace('\n', "");
-    let drawing = line.rsplit(|&byte| byte == b'\r').map(plain).find(|drawing| !drawing.is_empty());
+fn without_tabs(line: &str) -> String {
     let mut shown = String::new();
-    for (index, part) in drawing.unwrap_or_default().split('\t').enumerate() {
+    for (index, part) in text::first_bytes(line, LONGEST_LINE).split('\t').enumerate() {
         if index > 0 {
-            shown += &" ".repeat(TAB - unicode_width::UnicodeWidthStr::width(&*shown) % TAB);
+            shown += &" ".repeat(TAB - shown.width() % TAB);
         }
         shown += part;
     }
@@ -129,7 +132,8 @@ pub fn search(
     }
     let mut stop = from.min(end);
     while stop > 0 && is_wanted() {
-        let start = back(log, stop.saturating_sub(SEARCH_STEP), 1)?;
+        let step = stop.saturating_sub(SEARCH_STEP);
+        let start = log.start_of_last_lines(1, step.saturating_sub(REACH), step)?;
         if let Some(found) = scan(start, stop)? {
             return Ok(Some(found));
         }
@@ -140,24 +144,15 @@ pub fn search(
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::protocol::log::Layout;
-
-    fn log_of(output: &[u8]) -> LogReader {
-        let mut file = tempfile::NamedTempFile::new().unwrap();
-        file.write_all(output).unwrap();
-        LogReader::open(file.path(), Layout::new(1, None)).unwrap().unwrap()
-    }
+    use crate::protocol::log::tests::log_of;
 
     #[test]
-    fn a_line_shows_as_a_terminal_would_leave_it() {
-        assert_eq!(as_shown(b"10%\r\x1b[1m99%\x1b[0m\r\x1b[K\r\n"), "99%");
-        assert_eq!(as_shown(b"ab\tc\n"), "ab      c");
+    fn tabs_go_to_their_stops() {
+        assert_eq!(without_tabs("ab\tc"), "ab      c");
     }
 
     #[test]
@@ -177,7 +172,7 @@ mod tests {
             let (log, mut pane) = (log_of(&output), LogPane { height: 3, ..LogPane::default() });
             steps.into_iter().for_each(|lines| pane.scroll(&log, lines).unwrap());
             let rows = pane.rows(&log).unwrap();
-            prop_assert_eq!(rows.len(), output.split_inclusive(|&byte| byte == b'\n').count().min(3));
+            prop_assert!(rows.len() <= 3);
             prop_assert!(rows.iter().all(|row| !row.text.contains(char::is_control)));
         }
 
@@ -187,9 +182,12 @@ mod tests {
             let next = |from| search(&log, &pattern, from, backwards, || true).unwrap();
             let mut visited: Vec<_> = std::iter::successors(next(if backwards { u64::MAX } else { 0 }), |&at| next(at)).collect();
             visited.sort();
-            let rows = LogPane { height: 50, ..LogPane::default() }.rows(&log).unwrap();
-            let matching: Vec<_> = rows.iter().filter(|row| row.text.contains('a')).map(|row| row.end).collect();
-            prop_assert_eq!(visited, matching);
+            let marked = |found| {
+                let rows = LogPane { height: 50, found: Some(found), ..LogPane::default() }.rows(&log).unwrap();
+                rows.iter().position(|row| row.is_found).unwrap()
+            };
+            let matching = output.lines().enumerate().filter(|(_, line)| line.contains('a')).map(|(index, _)| index);
+            prop_assert_eq!(visited.into_iter().map(marked).collect::<Vec<_>>(), matching.collect::<Vec<_>>());
         }
     }
 }

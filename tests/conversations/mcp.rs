@@ -217,3 +217,15 @@ fn a_wrong_argument_is_told_how_to_be_mended() {
     assert!(mcp.text("bg_status", json!({ "action": "spawn" }), true).contains("one of list, log, stop"));
     assert_eq!(instance.json(&["list", "--all"]), json!([]));
 }
+
+#[test]
+fn a_page_of_a_log_shows_a_redrawn_line_once() {
+    let instance = Instance::new();
+    let mut mcp = Mcp::new(&instance);
+    let task = instance.shell(r"echo WARNING; printf '\r%d%%' $(seq 50000); echo; echo end");
+    instance.wait(&task);
+    for offset in [json!(null), json!(0)] {
+        let page = mcp.call(json!({ "action": "log", "id": task, "offset": offset }));
+        assert!(page.contains(":\n> WARNING\n> 50000%\n> end") && !page.contains("next:"), "{page}");
+    }
+}

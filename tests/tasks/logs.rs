@@ -1,5 +1,7 @@
 //! Promise 5: the log holds the output, byte for byte.
 
+mod redraws;
+
 use std::process::Stdio;
 
 use crate::common::*;
