@@ -7,9 +7,10 @@ use super::Client;
 use crate::error::{Error, Kind, Result};
 use crate::model::pattern::Pattern;
 use crate::model::view::TaskView;
+use crate::model::{TaskId, TaskRef};
 use crate::protocol::lines::Lines;
 use crate::protocol::log::{self, Layout, LogReader};
-use crate::protocol::requests::{AwaitOutput, Growth};
+use crate::protocol::requests::{AwaitOutput, Growth, Revision, Status};
 
 /// Output that rests this long has paused, and its unfinished line is matched.
 pub const PAUSE: Duration = Duration::from_millis(200);
@@ -17,6 +18,16 @@ pub const PAUSE: Duration = Duration::from_millis(200);
 pub const LONGEST_UNMATCHED: Duration = Duration::from_millis(1500);
 
 impl Client {
+    /// Leaves out those that have been cleared.
+    pub fn tasks(&mut self, ids: &[TaskId]) -> Result<Vec<TaskView>> {
+        let mut tasks = Vec::new();
+        self.each_task(ids, |task| {
+            tasks.push(task);
+            Ok(())
+        })?;
+        Ok(tasks)
+    }
+
     /// `None` if the task has not started.
     pub fn open_log(&self, task: &TaskView) -> io::Result<Option<LogReader>> {
         LogReader::open(&self.paths.state.join(log::path(task.id.0)), Layout::new(task.id.0, task.log_max))
@@ -56,7 +67,8 @@ impl Client {
         }
     }
 
-    /// The first line that matches, past output included, or `None` if the task ends without one.
+    /// The first line of the task's current attempt that matches, past output included, or `None` if the
+    /// task ends without one.
     pub fn await_match(
         &mut self,
         task: &TaskView,
@@ -65,6 +77,7 @@ impl Client {
     ) -> Result<Option<String>> {
         self.check_log(task)?;
         let first = |text: &[u8]| pattern.lines(text).next().map(|line| pattern.excerpt(line, 2000));
+        let too_late = || Error::new(Kind::Timeout, format!("task {} has printed no match yet", task.id));
         let mut lines = Lines::from(0);
         let mut unmatched_since: Option<Instant> = None;
         loop {
@@ -72,13 +85,19 @@ impl Client {
             let growth =
                 self.await_output(task, lines.seen, [deadline, pause].into_iter().flatten().min())?;
             let has_ended = growth.is_some_and(|growth| growth.has_ended);
+            // In this order, so that no later attempt has a part in what is read.
+            let log = self.open_log(task)?;
+            let end = log.as_ref().map_or(Ok(0), LogReader::end)?;
+            let start = self.await_attempt(task.id, deadline)?.ok_or_else(too_late)?;
+            if start > lines.offset {
+                lines = Lines::from(start);
+            }
             let line_start = lines.offset;
-            if let Some(log) = self.open_log(task)? {
-                let end = log.end()?;
-                while let Some(text) = lines.next(&log, end)? {
-                    if let Some(line) = first(text) {
-                        return Ok(Some(line));
-                    }
+            while let Some(log) = &log
+                && let Some(text) = lines.next(log, end)?
+            {
+                if let Some(line) = first(text) {
+                    return Ok(Some(line));
                 }
             }
             let since = unmatched_since.filter(|_| lines.offset == line_start).unwrap_or_else(Instant::now);
@@ -86,14 +105,26 @@ impl Client {
             let is_due = has_ended || is_late || growth.is_none() || since.elapsed() >= LONGEST_UNMATCHED;
             unmatched_since = Some(since).filter(|_| !is_due && !lines.unfinished().is_empty());
             match first(lines.unfinished()).filter(|_| is_due) {
-                None if !has_ended && is_late => {
-                    return Err(Error::new(
-                        Kind::Timeout,
-                        format!("task {} has printed no match yet", task.id),
-                    ));
-                }
+                None if !has_ended && is_late => return Err(too_late()),
                 None if !has_ended => {}
                 found => return Ok(found),
+            }
+        }
+    }
+
+    /// Where the output of the current or last attempt starts. It waits out the pause before a retry.
+    /// `None` at the deadline.
+    fn await_attempt(&mut self, id: TaskId, deadline: Option<Instant>) -> Result<Option<u64>> {
+        let mut seen = None;
+        loop {
+            let task = self.call(Status(TaskRef::Id(id)))?;
+            let starts = &task.attempt_offsets;
+            if task.state.is_end() || starts.is_empty() || starts.len() >= task.attempt as usize {
+                return Ok(Some(starts.last().copied().unwrap_or(0)));
+            }
+            seen = self.call_before(Revision { seen }, deadline)?;
+            if seen.is_none() {
+                return Ok(None);
             }
         }
     }

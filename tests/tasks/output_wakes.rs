@@ -173,3 +173,21 @@ fn more_repeats_than_a_tail_holds_are_no_transition() {
     }
     assert_eq!(said(&bg.wakes()), ["output status is pending"]);
 }
+
+#[test]
+fn a_wait_for_a_match_passes_over_dead_attempts() {
+    let bg = Instance::new();
+    let script = "if mkdir tried; then printf 'ready 1\\nunfinished'; exit 1; fi 2>/dev/null; read; echo ready 2; read";
+    let id = bg.run(&["--retries", "1", "--stdin", "-c", script]);
+    until("it has failed once", || (bg.status(&id)["attempt"] == 2).then_some(()));
+    bg.ok(&["pause", &id]);
+    bg.fails(&["wait", &id, "--for", "ready", "--timeout", "50ms"], 75);
+    let waiter = bg.spawn(&["wait", &id, "--for", "/^ready/"]);
+    bg.ok(&["resume", &id]);
+    bg.await_state(&id, "running");
+    bg.fails(&["wait", &id, "--for", "ready", "--timeout", "50ms"], 75);
+    bg.ok(&["send", &id, "--eof", "go"]);
+    assert_eq!(succeeded(finish(waiter)), "ready 2\n");
+    bg.wait(&id);
+    bg.fails(&["wait", &id, "--for", "ready 1"], 1);
+}
