@@ -23,6 +23,7 @@ use crate::protocol::requests::{Resize, SendInput, Status};
 use crate::sys::signals;
 use keyboard::{DetachKey, Keyboard, Typed};
 use screen::Screen;
+pub use screen::has_application_keys;
 
 /// How long a detach waits for the keys that were typed before it.
 const LAST_KEYS: Duration = Duration::from_secs(5);

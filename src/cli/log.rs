@@ -1,131 +1,117 @@
 //! `bgctl log`.
 
-use std::collections::VecDeque;
+mod grep;
+mod journal;
+mod labels;
+mod reader;
+mod screen;
+mod several;
+
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
+use std::num::NonZeroUsize;
 use std::os::fd::AsFd;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 use super::output;
+use super::selection::Tasks;
 use crate::client::Client;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::model::TaskRef;
 use crate::model::pattern::Pattern;
 use crate::model::view::TaskView;
-use crate::protocol::lines::Lines;
-use crate::protocol::requests::Status;
+use crate::protocol::requests::{Find, Selection, Status};
+use reader::{Reader, Stage};
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
+#[command(
+    mut_group("which", |which| which.required(true)),
+    after_help = "One task's log is printed byte for byte. Those of several are merged by whole lines, each behind
+its task's name.
+
+Examples:
   bgctl log 12 -n 20
-  bgctl log -f web
-  bgctl log 12 --grep '/error|warning/i'")]
+  bgctl log -f web worker
+  bgctl log --group gpu --state failed --grep '/error|warning/i' -C 2
+  bgctl log repl --screen"
+)]
 pub struct Args {
-    task: TaskRef,
-    /// Only the last lines
+    #[command(flatten)]
+    tasks: Tasks,
+    #[command(flatten)]
+    part: Part,
+    /// What journald has of the task and from it, instead of its log
+    #[arg(long, conflicts_with_all = ["grep", "attempt", "screen"])]
+    journal: bool,
+}
+
+// What is to be printed of each log.
+#[derive(clap::Args)]
+struct Part {
+    /// Only the last lines, or the last matches, of each task
     #[arg(short = 'n', long, value_name = "LINES")]
     lines: Option<u64>,
-    /// Go on printing until the task ends
+    /// Go on printing until the tasks have ended
     #[arg(short, long)]
     follow: bool,
     /// Only lines that match: a substring in any letter case, or /regex/flags
     #[arg(long, value_name = "PATTERN", allow_hyphen_values = true, value_parser = Pattern::parse)]
     grep: Option<Pattern>,
+    /// Also this many lines before and after each match
+    #[arg(short = 'C', long, value_name = "LINES", requires = "grep")]
+    context: Option<usize>,
+    /// What a terminal would show now, as plain text
+    #[arg(long)]
+    screen: bool,
     /// Only the output of this attempt, counted from 1
     #[arg(long, value_name = "N", conflicts_with = "follow")]
-    attempt: Option<std::num::NonZeroUsize>,
-    /// What journald has for the task, instead of its log
-    #[arg(long, conflicts_with_all = ["grep", "attempt"])]
-    journal: bool,
+    attempt: Option<NonZeroUsize>,
 }
 
-pub fn run(args: Args, json: bool) -> Result<()> {
-    let mut client = Client::from_env()?;
-    let task = client.call(Status(args.task.clone()))?;
-    if args.journal {
-        return journal(&client, &task, &args, json);
-    } else if json {
+pub fn run(Args { tasks, part, journal }: Args, json: bool) -> Result<()> {
+    if json && !journal {
         return Err(Error::usage("a log is the task's own bytes, so --json goes only with --journal"));
     }
-    client.check_log(&task)?;
-    let (from, to) = match args.attempt.map(|attempt| attempt.get()) {
-        None => (0, u64::MAX),
-        Some(attempt) => match task.attempt_offsets.get(attempt - 1..) {
-            Some([start, rest @ ..]) => (*start, rest.first().copied().unwrap_or(u64::MAX)),
-            _ => {
-                return Err(Error::failed(format!(
-                    "task {} has made {} attempts",
-                    task.id,
-                    task.attempt_offsets.len()
-                )));
-            }
-        },
-    };
-    if let Some(pattern) = &args.grep {
-        return grep(&mut client, &task, pattern, &args, from, to);
-    }
+    let (mut client, selection) = (Client::from_env()?, Selection::from(tasks));
     // The descriptor itself, since Rust's stdout would search every byte for line ends.
-    let mut out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let mut offset = from;
-    if let Some(log) = client.open_log(&task)? {
-        let end = log.end()?.min(to);
-        let start = args.lines.map_or(Ok(from), |lines| log.start_of_last_lines(lines, from, end))?;
-        offset = log.copy(start, end, &mut out)?;
+    let mut out = BufWriter::with_capacity(32 << 10, File::from(io::stdout().as_fd().try_clone_to_owned()?));
+    let tasks = find(&mut client, &selection)?;
+    let is_one = selection.tasks.len() == 1 && tasks.len() == 1;
+    match &tasks[..] {
+        [] => output::say("no task matches, so there is no log to show"),
+        _ if journal => {
+            let format = match (json, is_one) {
+                (true, _) => journal::Format::Json,
+                (false, true) => journal::Format::Lines,
+                (false, false) => journal::Format::Labelled(labels::Labels::new(&tasks)),
+            };
+            journal::print(&mut client, tasks, &part, format, &mut out)?
+        }
+        [task] if is_one => print_one(&mut client, task.clone(), &part, &mut out)?,
+        _ => several::print(&mut client, &selection, tasks, &part, &mut out)?,
     }
-    if args.follow { client.follow_log(&task, offset, &mut out) } else { Ok(()) }
+    Ok(out.flush()?)
 }
 
-fn grep(
-    client: &mut Client,
-    task: &TaskView,
-    pattern: &Pattern,
-    args: &Args,
-    from: u64,
-    to: u64,
-) -> Result<()> {
-    let mut out = output::stdout();
-    let mut lines = Lines::from(from);
-    // With -n, past matches are held back until it is known which are the last.
-    let mut last = args.lines.map(|count| (count as usize, VecDeque::<Vec<u8>>::new()));
-    let mut is_final = !args.follow;
+fn find(client: &mut Client, selection: &Selection) -> Result<Vec<TaskView>> {
+    if let ([task @ TaskRef::Id(_)], None, []) =
+        (&selection.tasks[..], &selection.group, &selection.states[..])
+    {
+        return Ok(vec![client.call(Status(task.clone()))?]);
+    }
+    let ids = client.call(Find(selection.clone()))?;
+    client.tasks(&ids)
+}
+
+fn print_one(client: &mut Client, task: TaskView, part: &Part, out: &mut impl Write) -> Result<()> {
+    let mut reader = Reader::new(client, task, part)?;
+    let mut stage = if part.follow { Stage::Growing } else { Stage::Last };
     loop {
-        let mut show = |text: &[u8]| {
-            pattern.lines(text).try_for_each(|line| match &mut last {
-                Some((count, held)) => {
-                    held.push_back(line.to_vec());
-                    held.drain(..held.len().saturating_sub(*count));
-                    Ok(())
-                }
-                None => out.write_all(line),
-            })
-        };
-        if let Some(log) = client.open_log(task)? {
-            let end = log.end()?.min(to);
-            while let Some(text) = lines.next(&log, end)? {
-                show(text)?;
-            }
-        }
-        if is_final {
-            show(lines.unfinished())?;
-        }
-        last.take().into_iter().flat_map(|(_, held)| held).try_for_each(|line| out.write_all(&line))?;
+        let seen = reader.advance(client, stage, out)?;
         out.flush()?;
-        if is_final {
+        if stage == Stage::Last {
             return Ok(());
+        } else if client.await_output(&reader.task, seen, None)?.is_some_and(|growth| growth.has_ended) {
+            stage = Stage::Last;
         }
-        is_final = client.await_output(task, lines.seen, None)?.is_some_and(|growth| growth.has_ended);
     }
-}
-
-/// Without `--user`, which shows nothing where the journal is volatile.
-fn journal(client: &Client, task: &TaskView, args: &Args, json: bool) -> Result<()> {
-    let mut journalctl = Command::new("journalctl");
-    journalctl.args(["--no-pager", "--quiet", if json { "--output=json" } else { "--output=short" }]);
-    journalctl
-        .arg(args.lines.map_or("--no-tail".into(), |lines| format!("--lines={lines}")))
-        .args(args.follow.then_some("--follow"));
-    journalctl.arg(format!("_UID={}", rustix::process::geteuid().as_raw()));
-    journalctl.args([format!("BGCTL_INSTANCE={}", client.paths.tag()), format!("BGCTL_TASK_ID={}", task.id)]);
-    Err(journalctl.exec()).context("cannot run journalctl")
 }

@@ -70,3 +70,32 @@ fn send_says_why_a_task_takes_no_input() {
     assert!(bgctl.fails(&["send", &queued, "x"], 1).contains("it is queued"));
     assert!(bgctl.fails(&["send", &ended, "x"], 1).contains("it is completed"));
 }
+
+#[test]
+fn keys_follow_the_text_in_the_codes_that_the_task_has_asked_for() {
+    let bgctl = Instance::new();
+    for (mode, up) in [("l", "^[[A"), ("h", "^[OA")] {
+        let id = bgctl.run(&[
+            "--tty",
+            "-c",
+            &format!(r"stty raw -echo; printf '\e[?1{mode}go '; head -c8 | cat -v"),
+        ]);
+        bgctl.await_output(&id, "go");
+        bgctl.ok(&["send", &id, "ab", "--key", "enter,ctrl-c,up", "--key", "q"]);
+        assert_eq!(bgctl.wait(&id), 0);
+        assert_eq!(bgctl.ok(&["log", "--screen", &id]), format!("go ab^M^C{up}q\n"));
+    }
+}
+
+#[test]
+fn ctrl_c_interrupts_a_task_on_a_terminal_and_is_refused_for_a_pipe() {
+    let bgctl = Instance::new();
+    let [terminal, pipe] = ["--tty", "--stdin"].map(|option| bgctl.run(&[option, "-c", "echo go; exec cat"]));
+    bgctl.await_output(&terminal, "go");
+    bgctl.ok(&["send", &terminal, "--key", "ctrl-c"]);
+    assert_eq!(bgctl.wait(&terminal), 130);
+    assert!(bgctl.fails(&["send", &pipe, "--key", "ctrl-c"], 1).contains("--tty"));
+    bgctl.ok(&["send", &pipe, "--key", "y,enter", "--eof"]);
+    bgctl.wait(&pipe);
+    assert_eq!(bgctl.log(&pipe), "go\ny\n");
+}

@@ -1,6 +1,8 @@
 //! Promise 5: the log holds the output, byte for byte.
 
+mod journal;
 mod redraws;
+mod several;
 
 use std::process::Stdio;
 

@@ -7,10 +7,12 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use crate::protocol::lines::shown::read;
 use crate::protocol::log::LogReader;
 
 /// DEC private modes that change what keys and the mouse send, or which screen shows.
 const SWITCHES: [u16; 11] = [1, 47, 1000, 1002, 1003, 1004, 1005, 1006, 1047, 1049, 2004];
+const APPLICATION_KEYS: u16 = 1;
 const ALTERNATE_SCREENS: [u16; 3] = [47, 1047, 1049];
 /// Cancels a half-written escape. Then: plain text, the whole screen, a cursor, wrapping, plain keys.
 const RESET: &str = "\x18\x1b[0m\x1b(B\x1b7\x1b[r\x1b8\x1b[?25h\x1b[?7h\x1b>\x1b[>4m\x1b[<99u";
@@ -33,6 +35,11 @@ pub fn size() -> Option<(u16, u16)> {
     Some((size.ws_row, size.ws_col)).filter(|&(rows, columns)| rows > 0 && columns > 0)
 }
 
+/// Whether the task has asked for the other codes of the cursor keys.
+pub fn has_application_keys(log: &LogReader) -> io::Result<bool> {
+    Ok(Modes::of(log, log.end()?)?.on.contains(&APPLICATION_KEYS))
+}
+
 /// Which switches a stream of output has left on.
 #[derive(Default)]
 struct Modes {
@@ -42,6 +49,13 @@ struct Modes {
 }
 
 impl Modes {
+    fn of(log: &LogReader, end: u64) -> io::Result<Self> {
+        let (mut modes, head) = (Self::default(), end.min(SEARCHED));
+        modes.feed(&read(log, 0..head)?);
+        modes.feed(&read(log, end.saturating_sub(SEARCHED).max(head)..end)?);
+        Ok(modes)
+    }
+
     fn feed(&mut self, output: &[u8]) {
         self.recent.extend(output);
         let mut read = self.recent.len().saturating_sub(LONGEST_SWITCH);
@@ -77,17 +91,11 @@ impl Screen {
         let mut screen = Self::default();
         let Some(log) = log else { return Ok((screen, 0)) };
         let end = log.end()?;
-        let read = |from, to| {
-            let mut bytes = Vec::new();
-            log.copy(from, to, &mut bytes).map(|_| bytes)
-        };
-        let (mut modes, head) = (Modes::default(), end.min(SEARCHED));
-        modes.feed(&read(0, head)?);
-        modes.feed(&read(end.saturating_sub(SEARCHED).max(head), end)?);
+        let modes = Modes::of(log, end)?;
         if !modes.is_full_screen() {
             let lines = size().map_or(24, |(rows, _)| rows).saturating_sub(2).max(1);
             let start = log.start_of_last_lines(lines.into(), end.saturating_sub(LONGEST_REPLAY), end)?;
-            screen.show(&NOT_FOR_REPLAY.replace_all(&read(start, end)?, b""))?;
+            screen.show(&NOT_FOR_REPLAY.replace_all(&read(log, start..end)?, b""))?;
         }
         screen.show(modes.escapes('h').as_bytes())?;
         Ok((screen, end))
