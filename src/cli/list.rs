@@ -5,29 +5,26 @@ use std::io::Write;
 use jiff::Timestamp;
 
 use super::output;
+use super::selection::Tasks;
 use super::table::{Cell, Table};
 use crate::client::Client;
 use crate::error::Result;
 use crate::model::listing::{HEADINGS, Row, style_of};
-use crate::model::outcome::Phase;
 use crate::model::view::Overview;
 use crate::model::{Inbox, TaskId};
-use crate::protocol::requests::{Find, GetListing, GetOverview, Selection};
+use crate::protocol::requests::{Find, GetListing, GetOverview, PAGE, Selection};
 
 #[derive(clap::Args, Default)]
 #[command(after_help = "Examples:
   bgctl list --state failed
+  bgctl list 59-61
   bgctl list --group gpu --json")]
 pub struct Args {
+    #[command(flatten)]
+    tasks: Tasks,
     /// Every task
     #[arg(long, short)]
     all: bool,
-    /// Every task in this state; may be repeated
-    #[arg(long, short, value_delimiter = ',')]
-    state: Vec<Phase>,
-    /// Every task of this group
-    #[arg(long, short)]
-    group: Option<String>,
     /// Every task of this inbox
     #[arg(long)]
     inbox: Option<Inbox>,
@@ -36,24 +33,33 @@ pub struct Args {
     schedule: Option<String>,
 }
 
-pub fn run(Args { all, state, group, inbox, schedule }: Args, json: bool) -> Result<()> {
+pub fn run(Args { tasks, all, inbox, schedule }: Args, json: bool) -> Result<()> {
     let mut client = Client::from_env()?;
-    if !all && state.is_empty() && group.is_none() && inbox.is_none() && schedule.is_none() {
+    let has_filter = !tasks.tasks.is_empty() || !tasks.state.is_empty() || tasks.group.is_some();
+    let has_filter = has_filter || inbox.is_some() || schedule.is_some();
+    if !all && !has_filter {
         return match json {
             true => output::print_json(&client.call(GetOverview)?.tasks),
             false => print_overview(client.call(GetListing)?),
         };
     }
-    let ids = client.call(Find(Selection { tasks: Vec::new(), states: state, group, inbox, schedule }))?;
+    let ids = client.call(Find(Selection { inbox, schedule, ..tasks.into() }))?;
+    if ids.is_empty() && has_filter {
+        output::say("no task matches; see bgctl list --all");
+    }
     if json {
         return print_array(&mut client, &ids);
     }
     let (mut table, now) = (Table::new(&HEADINGS), Timestamp::now());
-    client.each_task(&ids, |task| {
-        table.add(cells(Row::new(&task, now)));
-        Ok(())
-    })?;
-    if ids.is_empty() { output::print("No tasks.\n") } else { table.print() }
+    for page in ids.chunks(PAGE) {
+        let tasks = client.tasks(page)?;
+        Row::all(&Vec::from_iter(&tasks), now).into_iter().for_each(|row| table.add(cells(row)));
+    }
+    match ids[..] {
+        [] if has_filter => Ok(()),
+        [] => output::print("No tasks.\n"),
+        _ => table.print(),
+    }
 }
 
 /// A page at a time, so that a million tasks need no more memory than a few.

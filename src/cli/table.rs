@@ -7,6 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::output;
 use crate::error::Result;
+use crate::model::column::fit_apart;
 use crate::model::text;
 
 const GAP: usize = 2;
@@ -62,12 +63,20 @@ impl Table {
 
     pub fn render(&self, width: Option<usize>, has_colour: bool) -> String {
         let widths = self.widths(width);
+        let headings = [&self.headings].into_iter().filter(|headings| !headings.is_empty());
+        let rows: Vec<_> = headings.chain(&self.rows).collect();
+        let fitted = |(column, &width): (usize, &usize)| {
+            let texts: Vec<_> = rows.iter().map(|row| &*row[column].text).collect();
+            (column, width, fit_apart(&texts, width))
+        };
+        let columns: Vec<_> =
+            widths.iter().enumerate().filter(|(_, width)| **width > 0).map(fitted).collect();
         let mut rendered = String::new();
-        for row in [&self.headings].into_iter().filter(|headings| !headings.is_empty()).chain(&self.rows) {
+        for (index, row) in rows.iter().enumerate() {
             let mut padding = 0;
-            for (cell, &width) in row.iter().zip(&widths).filter(|(_, width)| **width > 0) {
+            for (column, width, texts) in &columns {
                 let (shown, style) =
-                    (text::fit(&cell.text, width), if has_colour { cell.style } else { Style::new() });
+                    (&texts[index], if has_colour { row[*column].style } else { Style::new() });
                 if !shown.is_empty() {
                     let _ = write!(
                         rendered,
@@ -76,7 +85,7 @@ impl Table {
                         padding = std::mem::take(&mut padding).min(u16::MAX.into())
                     );
                 }
-                padding += width - shown.width() + GAP;
+                padding += width.saturating_sub(shown.width()) + GAP;
             }
             rendered.push('\n');
         }

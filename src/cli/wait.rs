@@ -1,18 +1,21 @@
 //! `bgctl wait`.
 
-use std::io::{self, IsTerminal, Write};
+mod bar;
+
+use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use super::control::show_ends;
 use super::output;
+use super::selection::Tasks;
 use crate::client::{Client, inbox};
 use crate::error::{Error, Kind, Result};
 use crate::model::TaskRef;
-use crate::model::amounts::{parse_duration, short_duration};
+use crate::model::amounts::parse_duration;
 use crate::model::outcome::Phase;
 use crate::model::pattern::Pattern;
 use crate::model::view::TaskView;
-use crate::protocol::requests::{AwaitGroup, Ends, Find, Selection, Wait};
+use crate::protocol::requests::{Ends, Find, Selection, Wait};
 
 /// Each takes a thread and a connection.
 const MOST_SEARCHED: usize = 250;
@@ -22,24 +25,24 @@ const MOST_SEARCHED: usize = 250;
     after_help = "It exits as the task did, or as the first that did not complete: with its code, 128 + its signal,
 124 if it timed out, or 125 if it had no status of its own. It exits with 75 at --timeout.
 
+With --group alone it waits until the group is empty, and a task that was neither cleared nor rerun
+decides the status. With --state it waits for the tasks that are in that state now.
+
 Examples:
   bgctl wait 12 && deploy
   bgctl wait web --for 'listening on' --timeout 30s
   bgctl wait --group gpu"
 )]
 pub struct Args {
-    #[arg(value_name = "TASK", required_unless_present_any = ["group", "all"])]
-    tasks: Vec<TaskRef>,
-    /// Until this group is empty; a task that was neither cleared nor rerun decides the status
-    #[arg(long, short, conflicts_with = "tasks")]
-    group: Option<String>,
+    #[command(flatten)]
+    tasks: Tasks,
     /// Every task that is unfinished now
-    #[arg(long, short, conflicts_with_all = ["tasks", "group"])]
+    #[arg(long, short, conflicts_with = "which", required_unless_present = "which")]
     all: bool,
     /// Until the first of them has ended
     #[arg(long)]
     any: bool,
-    /// Until the task has printed this, now or earlier; exits with 1 if it ends without
+    /// Until the task's current attempt has printed this, now or earlier; exits with 1 if it ends without
     #[arg(long = "for", value_name = "PATTERN", allow_hyphen_values = true, value_parser = Pattern::parse)]
     pattern: Option<Pattern>,
     /// Give up after this long; 0 is no limit
@@ -50,15 +53,29 @@ pub struct Args {
 pub fn run(args: Args, json: bool) -> Result<u8> {
     let mut client = Client::from_env()?;
     let deadline = args.timeout.filter(|timeout| !timeout.is_zero()).map(|timeout| Instant::now() + timeout);
-    let states = if args.tasks.is_empty() { Phase::UNFINISHED.into() } else { Vec::new() };
-    let selection = Selection { tasks: args.tasks, group: args.group, states, ..Selection::default() };
+    let mut selection = Selection::from(args.tasks);
+    if !selection.states.is_empty() {
+        // They are about to leave that state.
+        selection = Selection::of(client.call(Find(selection))?.into_iter().map(TaskRef::Id).collect());
+        if selection.tasks.is_empty() {
+            const NOTHING: &str = "no task matches, so there is nothing to wait for";
+            if args.pattern.is_some() {
+                return Err(Error::failed(NOTHING));
+            }
+            output::say(NOTHING);
+            return show_ends(&mut client, Ends::default(), json, false).map(|()| 0);
+        }
+    } else if selection.tasks.is_empty() {
+        selection.states = Phase::UNFINISHED.into();
+    }
     if let Some(pattern) = &args.pattern {
         return wait_for_match(&mut client, selection, pattern, args.any, deadline, json);
     }
-    if let Some(group) = selection.group.as_ref().filter(|_| !args.any && io::stderr().is_terminal()) {
-        show_progress(&mut client, group, deadline)?;
-    }
     let shows_ends = inbox::of_caller()?.is_agent;
+    let has_bar = selection.tasks.is_empty() && !args.any && io::stderr().is_terminal();
+    if let Some(group) = selection.group.as_ref().filter(|_| has_bar) {
+        bar::show(&mut client, group, deadline)?;
+    }
     let request = Wait { tasks: selection, any: args.any, shows_ends };
     let ends: Ends = client
         .call_before(request, deadline)?
@@ -113,31 +130,4 @@ fn wait_for_match(
         }
     }
     if any || ids.is_empty() { Err(unmatched) } else { Ok(0) }
-}
-
-fn show_progress(client: &mut Client, group: &str, deadline: Option<Instant>) -> Result<()> {
-    const WIDTH: usize = 24;
-    const FRAME: Duration = Duration::from_millis(50);
-    let began = Instant::now();
-    let (mut left, mut done) = (None, 0);
-    while left != Some(0) {
-        let request = AwaitGroup { group: group.to_owned(), unfinished: left };
-        let Some(view) = client.call_before(request, deadline)? else { break };
-        let now_left = view.running + view.queued;
-        done += left.replace(now_left).unwrap_or(0).saturating_sub(now_left);
-        if now_left > 0 {
-            let (filled, total) = (WIDTH * done / (done + now_left), done + now_left);
-            let estimate = (done > 0).then(|| {
-                format!(
-                    ", about {} to go",
-                    short_duration(began.elapsed().mul_f64(now_left as f64 / done as f64))
-                )
-            });
-            let bar = format!("{}{}", "█".repeat(filled), "░".repeat(WIDTH - filled));
-            write!(io::stderr(), "\r\x1b[K{bar} {done}/{total} ended{}", estimate.unwrap_or_default())?;
-            // A flood of short tasks is not to be slowed by its own progress bar.
-            std::thread::sleep(FRAME);
-        }
-    }
-    Ok(write!(io::stderr(), "\r\x1b[K")?)
 }

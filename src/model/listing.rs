@@ -5,9 +5,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::amounts::{relative, short_duration};
+use super::column::fit_apart;
 use super::options::DEFAULT_GROUP;
 use super::outcome::Phase;
-use super::text;
 use super::view::{Overview, TaskView};
 
 pub const HEADINGS: [&str; 8] = ["ID", "STATE", "NAME", "GROUP", "HOST", "STARTED", "TIME", "COMMAND"];
@@ -17,7 +17,13 @@ const LONGEST_COMMAND: usize = 200;
 pub struct Row(pub Phase, pub [String; HEADINGS.len()]);
 
 impl Row {
-    pub fn new(task: &TaskView, now: Timestamp) -> Self {
+    pub fn all(tasks: &[&TaskView], now: Timestamp) -> Vec<Self> {
+        let commands: Vec<_> = tasks.iter().map(|task| &*task.command).collect();
+        let commands = fit_apart(&commands, LONGEST_COMMAND);
+        tasks.iter().zip(commands).map(|(task, command)| Self::new(task, command.into_owned(), now)).collect()
+    }
+
+    fn new(task: &TaskView, command: String, now: Timestamp) -> Self {
         let cells = [
             Some(task.id.to_string()),
             Some(task.state_summary()),
@@ -26,7 +32,7 @@ impl Row {
             task.host.clone(),
             task.started_at.map(|at| relative(at, now)),
             task.run_time(now).map(short_duration),
-            Some(text::first_chars(&task.command, LONGEST_COMMAND).into_owned()),
+            Some(command),
         ];
         Self(task.state, cells.map(Option::unwrap_or_default))
     }
@@ -48,7 +54,7 @@ impl Overview {
             *more += u64::from(*room == 0);
             std::mem::replace(room, room.saturating_sub(1)) > 0
         };
-        let tasks = tasks.iter().filter(fits).map(|task| Row::new(task, now)).collect();
+        let tasks = Row::all(&tasks.iter().filter(fits).collect::<Vec<_>>(), now);
         Overview { tasks, more_unfinished, more_finished }
     }
 }

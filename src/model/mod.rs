@@ -5,6 +5,7 @@ pub mod amounts;
 pub mod bytes;
 pub mod change;
 pub mod claim;
+pub mod column;
 pub mod conversation;
 pub mod environment;
 mod from_json;

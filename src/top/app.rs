@@ -42,8 +42,17 @@ pub enum Exit {
 /// What takes the next key before anything else does.
 pub enum Prompt {
     Help,
+    /// A whole command, scrolled to the row `top`.
+    Command {
+        title: String,
+        text: String,
+        top: usize,
+    },
     Search(String),
-    Confirm { question: String, action: Action },
+    Confirm {
+        question: String,
+        action: Action,
+    },
 }
 
 #[derive(Clone, Copy, Default)]

@@ -1,5 +1,6 @@
 //! Laying the dashboard out, on a screen of any size.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::time::Duration;
 
@@ -9,12 +10,15 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Clear, Paragraph, RenderDirection, Row, Sparkline, Table, Wrap};
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
 
 use super::app::{App, Prompt, Tab};
 use super::board::Scope;
 use super::keys;
 use super::tables::{self, Cells, cell, clock, style_of};
 use crate::model::amounts::{short_duration, short_size};
+use crate::model::column::fit_apart;
 use crate::model::outcome::Phase;
 use crate::model::text;
 use crate::model::view::TaskView;
@@ -55,6 +59,31 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
         frame.render_widget(Clear, body);
         frame.render_widget(Table::new(rows, [Length(14), Fill(1)]).block(rule("Keys")), body);
     }
+    if let Some(Prompt::Command { title, text, top }) = &mut app.prompt {
+        let (rows, height) = (wrapped(text, body.width.into()), body.height.saturating_sub(1).into());
+        *top = rows.len().saturating_sub(height).min(*top);
+        let lines: Vec<_> = rows.into_iter().skip(*top).take(height).map(Line::from).collect();
+        frame.render_widget(Clear, body);
+        frame.render_widget(Paragraph::new(lines).block(rule(title)), body);
+    }
+}
+
+/// Broken at the edge and not between words, so that no space is lost.
+fn wrapped(text: &str, width: usize) -> Vec<String> {
+    let mut rows = Vec::new();
+    for line in text.lines().map(text::one_line) {
+        let (mut row, mut used) = (String::new(), 0);
+        for character in line.graphemes(true) {
+            used += character.width();
+            if used > width {
+                rows.push(std::mem::take(&mut row));
+                used = character.width();
+            }
+            row += character;
+        }
+        rows.push(row);
+    }
+    rows
 }
 
 fn rule(title: impl ToString) -> Block<'static> {
@@ -103,22 +132,26 @@ fn draw_list(frame: &mut Frame, area: Rect, app: &mut App) {
     }
     let place = format!(" {} of {count}{} ", app.row() + 1, more.unwrap_or_default());
     let block = rule(title).title(Line::from(place).right_aligned());
-    let (headings, rows) = (tables::headings(app.tab), tables::rows(app, in_sight.clone()));
+    let (headings, mut rows) = (tables::headings(app.tab), tables::rows(app, in_sight.clone()));
     let columns = columns(headings, &rows, area.width.into());
-    let fitted = |cells: &Cells| -> Row {
-        let fit = |&(column, width): &(usize, usize)| {
-            cells
-                .get(column)
-                .map(|cell| Span::styled(text::fit(&cell.content, width).into_owned(), cell.style))
-        };
-        columns.iter().filter_map(fit).collect()
+    for &(column, width) in &columns {
+        let texts: Vec<_> = rows.iter().map(|row| row.get(column).map_or("", |cell| &cell.content)).collect();
+        let fitted: Vec<_> = fit_apart(&texts, width).into_iter().map(Cow::into_owned).collect();
+        for (cell, text) in rows.iter_mut().map(|row| row.get_mut(column)).zip(fitted) {
+            if let Some(cell) = cell {
+                cell.content = text.into();
+            }
+        }
+    }
+    let shown = |cells: &Cells| -> Row {
+        columns.iter().filter_map(|&(column, _)| cells.get(column).cloned()).collect()
     };
     let rows = rows.iter().zip(in_sight).map(|(cells, index)| match index == app.row() {
-        true => fitted(&cells.iter().map(|cell| cell.clone().style(Style::new())).collect()).reversed(),
-        false => fitted(cells),
+        true => shown(&cells.iter().map(|cell| cell.clone().style(Style::new())).collect()).reversed(),
+        false => shown(cells),
     });
     let table = Table::new(rows, columns.iter().map(|&(_, width)| width as u16)).column_spacing(GAP);
-    let header = fitted(&headings.iter().map(|&heading| heading.into()).collect()).bold();
+    let header = shown(&headings.iter().map(|&heading| heading.into()).collect()).bold();
     frame.render_widget(table.header(header).block(block), area);
 }
 
@@ -220,6 +253,7 @@ fn draw_log(frame: &mut Frame, area: Rect, app: &mut App) {
 
 fn draw_footer(frame: &mut Frame, area: Rect, app: &App) {
     let line = match (&app.prompt, &app.said) {
+        (Some(Prompt::Command { .. }), _) => "↑ ↓ scroll; any other key goes back".dim().into(),
         (Some(Prompt::Help), _) => "Any key goes back".dim().into(),
         (Some(Prompt::Confirm { question, .. }), _) => cell(format!("{question} y/n")).yellow().bold().into(),
         (Some(Prompt::Search(text)), _) => {

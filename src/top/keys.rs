@@ -25,11 +25,12 @@ use crate::protocol::wire::Request;
 const SIDEWAYS: u16 = 20;
 const PROBE_PATIENCE: Duration = Duration::from_secs(1);
 
-pub const HELP: [(&str, &str); 16] = [
+pub const HELP: [(&str, &str); 17] = [
     ("1 2 3 4, Tab", "tasks, groups, schedules, the HUD"),
     ("↑ ↓, j k", "move; also PgUp, PgDn, g and G"),
     ("← →, h l", "scroll the log sideways"),
     ("Enter", "a task's whole log; a group's or a schedule's tasks"),
+    ("i", "the whole command of the task or the schedule"),
     ("Esc", "back"),
     ("f", "list queued, not completed or all tasks"),
     ("/", "search the log backwards: text, or /regex/flags"),
@@ -48,9 +49,9 @@ pub const HELP: [(&str, &str); 16] = [
 pub fn hints(app: &App) -> &'static str {
     match app.tab {
         _ if app.zoomed.is_some() => "Esc back|/ find|n older|N newer|G follow|s stop|a attach|? help",
-        Tab::Tasks => "Enter log|/ find|s stop|p pause|r rerun|a attach|f filter|? help|q quit",
+        Tab::Tasks => "Enter log|i command|/ find|s stop|p pause|r rerun|f filter|? help|q quit",
         Tab::Groups => "Enter tasks|p pause|+- slots|r rerun failed|s stop|? help|q quit",
-        Tab::Schedules => "Enter tasks|p pause|r run now|? help|q quit",
+        Tab::Schedules => "Enter tasks|i command|p pause|r run now|? help|q quit",
         Tab::Hud => "Enter log|? help|q quit",
     }
 }
@@ -70,6 +71,19 @@ pub fn press(app: &mut App, key: KeyEvent) -> Option<Exit> {
 fn answer(app: &mut App, prompt: Prompt, key: KeyCode) {
     match (prompt, key) {
         (Prompt::Confirm { action, .. }, Char('y' | 'Y')) => app.feeds.act(action),
+        (Prompt::Command { title, text, top }, key) => {
+            let page = app.cursor().height.max(1);
+            let top = match key {
+                Up | Char('k') => top.saturating_sub(1),
+                Down | Char('j') => top.saturating_add(1),
+                PageUp | Char('b') => top.saturating_sub(page),
+                PageDown | Char(' ') => top.saturating_add(page),
+                Home | Char('g') => 0,
+                End | Char('G') => usize::MAX,
+                _ => return,
+            };
+            app.prompt = Some(Prompt::Command { title, text, top });
+        }
         (Prompt::Search(text), Enter) if text.is_empty() => app.pattern = None,
         (Prompt::Search(text), Enter) => match Pattern::parse(&text) {
             Ok(pattern) => {
@@ -137,6 +151,11 @@ fn on_task(app: &mut App, key: KeyCode) -> Option<Exit> {
     let only = Selection::of(vec![this.clone()]);
     match key {
         Enter => app.zoomed = Some(id),
+        Char('i') => {
+            let command = task.prompt.map_or(task.command, |prompt| prompt.prompt);
+            app.prompt =
+                Some(Prompt::Command { title: format!("Task {id}, in {}", task.cwd), text: command, top: 0 })
+        }
         Char('/') => (app.zoomed, app.prompt) = (Some(id), Some(Prompt::Search(String::new()))),
         Char(key @ ('n' | 'N')) => {
             app.zoomed = Some(id);
@@ -218,6 +237,10 @@ fn on_schedule(app: &mut App, key: KeyCode) {
     let (name, paused) = (selected.name.clone(), !selected.paused);
     match key {
         Enter => app.list(Scope::Schedule(name)),
+        Char('i') => {
+            let text = selected.command.clone();
+            app.prompt = Some(Prompt::Command { title: format!("Schedule {name}"), text, top: 0 })
+        }
         Char('p') => {
             let done = format!("{} schedule {name}", verb(paused));
             ask(app, PauseSchedule { name, paused }, done);

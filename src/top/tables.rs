@@ -1,5 +1,6 @@
 //! The rows of each tab.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use jiff::Timestamp;
@@ -9,6 +10,7 @@ use ratatui::text::Span;
 
 use super::app::{App, Tab};
 use crate::model::amounts::{short_duration, short_size};
+use crate::model::column::fit_apart;
 use crate::model::options::DEFAULT_GROUP;
 use crate::model::outcome::Phase;
 use crate::model::view::TaskView;
@@ -29,9 +31,15 @@ pub fn headings(tab: Tab) -> &'static [&'static str] {
 
 pub fn rows(app: &App, in_sight: Range<usize>) -> Vec<Cells> {
     let board = &app.board;
-    let row = |index: usize| match app.tab {
+    let command = |index: usize| match app.tab {
+        Tab::Tasks => app.tasks.get(&board.ids[index]).map_or("", |task| &task.command),
+        Tab::Schedules => &board.schedules[index].command,
+        Tab::Groups | Tab::Hud => "",
+    };
+    let commands = fit_apart(&in_sight.clone().map(command).collect::<Vec<_>>(), LONGEST_CELL);
+    let row = |(index, command): (usize, Cow<str>)| match app.tab {
         Tab::Tasks => match app.tasks.get(&board.ids[index]) {
-            Some(task) => task_row(app, task),
+            Some(task) => task_row(app, task, &command),
             None => vec![cell(board.ids[index])],
         },
         Tab::Groups => {
@@ -53,7 +61,7 @@ pub fn rows(app: &App, in_sight: Range<usize>) -> Vec<Cells> {
                 if schedule.paused { paused } else { optional(schedule.next_run.map(clock)) },
                 optional(schedule.last_result.as_ref())
                     .style(schedule.last_state.map(style_of).unwrap_or_default()),
-                cell(&schedule.command),
+                cell(command),
             ]
         }
         Tab::Hud => {
@@ -61,10 +69,10 @@ pub fn rows(app: &App, in_sight: Range<usize>) -> Vec<Cells> {
             vec![cell(clock(entry.time)), cell(entry.task), cell(&entry.entry_type), cell(&entry.title)]
         }
     };
-    in_sight.map(row).collect()
+    in_sight.zip(commands).map(row).collect()
 }
 
-fn task_row(app: &App, task: &TaskView) -> Cells {
+fn task_row(app: &App, task: &TaskView, command: &str) -> Cells {
     let history = app.meter.of(task);
     vec![
         cell(task.id),
@@ -74,7 +82,7 @@ fn task_row(app: &App, task: &TaskView) -> Cells {
         optional(task.run_time(Timestamp::now()).map(short_duration)),
         optional(history.and_then(|history| history.percent.front()).map(|percent| format!("{percent}%"))),
         optional(history.and_then(|history| history.memory.front().copied()).map(short_size)),
-        cell(&task.command),
+        cell(command),
     ]
 }
 

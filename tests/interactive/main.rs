@@ -3,6 +3,8 @@
 mod attach;
 #[path = "../common/mod.rs"]
 mod common;
+mod screen;
 mod send;
 mod terminal;
 mod top;
+mod wait;

@@ -218,3 +218,29 @@ fn top_says_why_it_cannot() {
     assert_eq!(top.exit_code(), Some(1));
     assert!(top.output().starts_with("bgctl: there is no group 'gpu'"));
 }
+
+#[test]
+fn rows_stay_apart_and_i_shows_a_whole_command() {
+    let bgctl = Instance::new();
+    let numbers: String = (1000..2000).map(|number| format!("{number} ")).collect();
+    for seed in ["seed=1", "seed=2"] {
+        bgctl.wait(&bgctl.shell(&format!("true {numbers}{seed}")));
+    }
+    let mut top = top(&bgctl);
+    top.await_line(&["completed", "true 1000", "…seed=1"]);
+    top.await_line(&["completed", "true 1000", "…seed=2"]);
+    top.press("i");
+    top.await_line(&["1100 1101"]);
+    top.press("G");
+    top.await_line(&["1999 seed=2"]);
+    top.press("q");
+    top.await_line(&["Overview"]);
+}
+
+#[test]
+fn a_bar_of_several_lines_shows_once_below_its_warning() {
+    let bgctl = Instance::new();
+    bgctl.wait(&bgctl.shell(r"echo $((6*7)) warnings; echo; echo; printf '\e[2Aa=%d\nb=%d\n' $(seq 40000)"));
+    let screen = top(&bgctl).await_line(&["b=40000"]);
+    assert!(screen.contains("42 warnings") && !screen.contains("39998"), "{screen}");
+}

@@ -153,3 +153,21 @@ fn stop_and_clear_keep_to_the_inbox_group_and_state_that_they_are_given() {
         .collect();
     assert_eq!(left, [(mine, "stopped".into()), (other, "running".into()), (good, "completed".into())]);
 }
+
+#[test]
+fn rows_that_differ_only_at_the_end_still_differ() {
+    let bg = Instance::new();
+    let lines: String =
+        (1..=3).map(|seed| format!("true {} --seed {seed}\n", "--shared=option ".repeat(30))).collect();
+    let ids = bg.batch(&["--group", "queue"], &lines);
+    bg.ok(&["wait", "--group", "queue"]);
+    let lister = bg.run(&["--tty", "bgctl", "list", "--group", "queue"]);
+    bg.wait(&lister);
+    for shown in [bg.ok(&["list"]), bg.ok(&["list", &ids[0], &ids[1], &ids[2]]), bg.log(&lister)] {
+        let seeds = shown
+            .lines()
+            .filter(|line| line.contains("true --sh"))
+            .map(|line| line.rsplit('…').next().unwrap());
+        assert_eq!(seeds.collect::<Vec<_>>(), ["--seed 1", "--seed 2", "--seed 3"], "{shown}");
+    }
+}
