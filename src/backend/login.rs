@@ -13,6 +13,10 @@ trait Logind {
     fn set_user_linger(&self, uid: u32, lingers: bool, interactive: bool) -> zbus::Result<()>;
     #[zbus(property)]
     fn kill_user_processes(&self) -> zbus::Result<bool>;
+    #[zbus(property)]
+    fn kill_only_users(&self) -> zbus::Result<Vec<String>>;
+    #[zbus(property)]
+    fn kill_exclude_users(&self) -> zbus::Result<Vec<String>>;
 }
 
 pub fn user_name() -> String {
@@ -32,7 +36,39 @@ pub async fn enable_lingering() -> zbus::Result<()> {
 
 /// Even what was started with `nohup` is killed at logout.
 pub async fn kills_at_logout() -> zbus::Result<bool> {
-    logind().await?.kill_user_processes().await
+    let (logind, user) = (logind().await?, user_name());
+    let (excluded, only) = (logind.kill_exclude_users().await?, logind.kill_only_users().await?);
+    if excluded.contains(&user) || (excluded.is_empty() && user == "root") {
+        return Ok(false);
+    }
+    if only.is_empty() { logind.kill_user_processes().await } else { Ok(only.contains(&user)) }
+}
+
+/// What this process ends with.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lifetime {
+    Login,
+    UserManager,
+    Machine,
+}
+
+impl Lifetime {
+    pub fn of_process() -> Self {
+        // A kernel without cgroups has no logind.
+        let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+        if groups.contains("/user@") {
+            Self::UserManager
+        } else if groups.contains("/session-") {
+            Self::Login
+        } else {
+            Self::Machine
+        }
+    }
+
+    /// Without logind, nothing kills at a logout.
+    pub async fn is_cut_short_by_logind(self) -> bool {
+        self == Self::Login && kills_at_logout().await.unwrap_or(false)
+    }
 }
 
 async fn logind() -> zbus::Result<LogindProxy<'static>> {

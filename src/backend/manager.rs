@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 use std::{env, fmt, fs};
 
+use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use zbus::proxy::{Builder, CacheProperties, Defaults};
 use zbus::{Connection, OwnedObjectPath, Proxy, Variant};
@@ -15,6 +16,10 @@ use crate::sys::crash;
 
 pub const SYSTEMD: &str = "org.freedesktop.systemd1";
 const CALL_TIMEOUT: Duration = Duration::from_secs(25);
+/// For what a manager that works does at once.
+const BRIEF_TIMEOUT: Duration = Duration::from_secs(5);
+/// A manager before 243 has no `OOMPolicy`, and goes on as `continue` asks. One before 240 has no `Type=exec`.
+const DISPENSABLE: [&str; 2] = ["OOMPolicy", "Type"];
 pub const SYSTEM_BUS: &str = "/run/dbus/system_bus_socket";
 
 pub type Properties<'a> = Vec<(&'static str, Variant<'a>)>;
@@ -33,9 +38,15 @@ pub trait Systemd {
         &self,
         name: &str,
         mode: &str,
-        properties: Properties<'_>,
+        properties: &[(&str, Variant<'_>)],
         auxiliary: &[(&str, Properties<'_>)],
     ) -> zbus::Result<OwnedObjectPath>;
+    fn set_unit_properties(
+        &self,
+        name: &str,
+        until_reboot: bool,
+        properties: &[(&str, Variant<'_>)],
+    ) -> zbus::Result<()>;
     fn start_unit(&self, name: &str, mode: &str) -> zbus::Result<OwnedObjectPath>;
     fn stop_unit(&self, name: &str, mode: &str) -> zbus::Result<OwnedObjectPath>;
     fn get_unit(&self, name: &str) -> zbus::Result<OwnedObjectPath>;
@@ -46,6 +57,9 @@ pub trait Systemd {
     fn list_units_by_patterns(&self, states: &[&str], patterns: &[&str]) -> zbus::Result<Vec<ListedUnit>>;
     fn reload(&self) -> zbus::Result<()>;
     fn subscribe(&self) -> zbus::Result<()>;
+    /// Sent to whoever asked for the job, with no subscription.
+    #[zbus(signal)]
+    fn job_removed(&self, id: u32, job: OwnedObjectPath, unit: String, result: String);
     #[zbus(property)]
     fn system_state(&self) -> zbus::Result<String>;
     #[zbus(property)]
@@ -117,17 +131,60 @@ impl Manager {
 
     pub async fn start_transient(&self, unit: &str, properties: Properties<'_>) -> zbus::Result<()> {
         crash::point("daemon-before-start-unit");
-        self.proxy().await?.start_transient_unit(unit, "fail", properties, &[]).await?;
+        self.start_dispensing_with(&DISPENSABLE, unit, properties).await?;
         crash::point("daemon-after-start-unit");
         Ok(())
     }
 
+    /// Leaves out those of `dispensable` that the manager refuses by name. Its version says too little.
+    pub async fn start_dispensing_with(
+        &self,
+        dispensable: &[&str],
+        unit: &str,
+        mut properties: Properties<'_>,
+    ) -> zbus::Result<()> {
+        loop {
+            let Err(error) = self.proxy().await?.start_transient_unit(unit, "fail", &properties, &[]).await
+            else {
+                return Ok(());
+            };
+            let said = error.to_string();
+            let is_named = |name| said.split([' ', ',']).any(|word| word == name);
+            match properties.iter().position(|(name, _)| dispensable.contains(name) && is_named(*name)) {
+                Some(refused) => drop(properties.remove(refused)),
+                None => return Err(error),
+            }
+        }
+    }
+
+    /// Also returns the result of its start job, such as `done` or `failed`, if that comes soon.
+    pub async fn start_and_await(
+        &self,
+        unit: &str,
+        properties: Properties<'_>,
+    ) -> zbus::Result<Option<String>> {
+        let mut removals = self.proxy().await?.receive_job_removed_with_args(&[(2, unit)]).await?;
+        self.start_transient(unit, properties).await?;
+        match tokio::time::timeout(BRIEF_TIMEOUT, removals.next()).await {
+            Ok(Some(removal)) => Ok(Some(removal.args()?.result)),
+            Ok(None) | Err(_) => Ok(None),
+        }
+    }
+
+    /// The error says why it cannot be reached.
+    pub async fn state(&self) -> Result<String, String> {
+        let asking = async { self.proxy().await?.system_state().await };
+        match tokio::time::timeout(BRIEF_TIMEOUT, asking).await {
+            Ok(answer) => answer.map_err(|error| format!("systemd does not answer: {error}")),
+            Err(_) => Err(format!("systemd has not answered in {} s", BRIEF_TIMEOUT.as_secs())),
+        }
+    }
+
     /// This manager, or the system's, which may have taken this one's bus away already.
     pub async fn is_stopping(&self) -> bool {
-        let state = async |manager: &Self| manager.proxy().await?.system_state().await;
         let is_stopping = |state: String| state == "stopping";
-        state(self).await.is_ok_and(is_stopping)
-            || state(&Self::new(Scope::System)).await.is_ok_and(is_stopping)
+        self.state().await.is_ok_and(is_stopping)
+            || Self::new(Scope::System).state().await.is_ok_and(is_stopping)
     }
 
     pub async fn learn_cgroup(&self) -> zbus::Result<()> {

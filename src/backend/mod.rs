@@ -2,6 +2,7 @@
 
 pub mod login;
 pub mod manager;
+pub mod needs;
 mod systemd;
 
 use std::os::fd::OwnedFd;
@@ -53,18 +54,29 @@ impl Backends {
         profile: Profile,
         link: UnixStream,
     ) -> Result<Option<Child>, Failure> {
+        needs::check().map_err(|lack| Failure::Refused(lack.to_string()))?;
         match (profile, &self.manager) {
             (Profile::Process, _) => self.start_process(name, link).map(Some),
             (Profile::Unit { gentle, limits }, Ok(manager)) => {
-                let properties =
-                    systemd::properties(&self.keeper, name, &self.paths.state, gentle, limits, &link)?;
-                manager.start_transient(&unit_name(&self.paths, name), properties).await?;
-                Ok(None)
+                self.start_unit(manager, name, gentle, limits, &link).await.map(|()| None)
             }
             (Profile::Unit { .. }, Err(reason)) => {
                 Err(Failure::Refused(format!("systemd cannot be used here: {reason}")))
             }
         }
+    }
+
+    async fn start_unit(
+        &self,
+        manager: &Manager,
+        name: &str,
+        gentle: bool,
+        limits: Limits,
+        link: &UnixStream,
+    ) -> Result<(), Failure> {
+        let mut properties = systemd::service(&self.keeper, name, &self.paths.state, link)?;
+        properties.extend(systemd::resources(manager, gentle, limits).await?);
+        Ok(manager.start_transient(&unit_name(&self.paths, name), properties).await?)
     }
 
     fn start_process(&self, name: &str, link: UnixStream) -> Result<Child, Failure> {
@@ -78,6 +90,7 @@ impl Backends {
 
     /// Refuses what the chosen backend cannot do.
     pub fn check(&self, backend: Backend, limits: &Limits) -> Result<()> {
+        needs::check().map_err(|lack| Error::failed(format!("no task can start: {lack}")))?;
         if let (Backend::Systemd, Err(reason)) = (backend, &self.manager) {
             return Err(Error::failed(format!(
                 "cannot use systemd: {reason}; leave out --backend, or see bgctl doctor"

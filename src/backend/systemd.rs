@@ -7,43 +7,79 @@ use std::path::Path;
 use zbus::{Fd, Variant};
 
 use super::Failure;
-use super::manager::{Properties, own_unit, service};
+use super::manager::{self, Manager, Properties, Scope, own_unit, uncached};
 use crate::model::options::Limits;
 
+const SLICE: &str = "bgctl.slice";
+/// A weight counts only among siblings, so this one is beside the desktop's slices. A dash would nest it.
+const GENTLE_SLICE: &str = "bgctl_gentle.slice";
 const GENTLE_WEIGHT: u64 = 10;
 /// Longer than the keeper's own grace, so that it gets to write the record.
 const STOP_TIMEOUT_MICROS: u64 = 15_000_000;
 
-pub fn properties<'a>(
+#[zbus::proxy(interface = "org.freedesktop.systemd1.Slice", default_service = "org.freedesktop.systemd1")]
+trait Slice {
+    #[zbus(property, name = "CPUWeight")]
+    fn cpu_weight(&self) -> zbus::Result<u64>;
+}
+
+/// What runs a keeper.
+pub fn service<'a>(
     keeper: &Path,
     name: &str,
     state: &Path,
-    gentle: bool,
-    limits: Limits,
     link: &'a UnixStream,
 ) -> Result<Properties<'a>, Failure> {
-    let mut properties: Properties = service("bgctl task", keeper, name, state)?;
+    let mut properties: Properties = manager::service("bgctl task", keeper, name, state)?;
     properties.extend([
-        ("Slice", "bgctl.slice".into()),
-        // The keeper passes a SIGTERM on itself, and must outlive what the OOM killer takes.
-        ("KillMode", "mixed".into()),
+        // The keeper must outlive what the OOM killer takes.
         ("OOMPolicy", "continue".into()),
-        ("TimeoutStopUSec", STOP_TIMEOUT_MICROS.into()),
         // The manager holds this until the unit is dead, so its end tells of a keeper that never ran.
         ("StandardInputFileDescriptor", Variant::Fd(Fd::from(link.as_fd()))),
         ("StandardOutput", "null".into()),
         ("StandardError", "null".into()),
+    ]);
+    Ok(properties)
+}
+
+/// Where a keeper's unit lies, what it may use and how it ends.
+pub async fn resources(
+    manager: &Manager,
+    gentle: bool,
+    limits: Limits,
+) -> Result<Properties<'static>, Failure> {
+    if gentle {
+        weigh_gentle_slice(manager).await?;
+    }
+    let mut properties = vec![
+        ("Slice", if gentle { GENTLE_SLICE } else { SLICE }.into()),
+        // The keeper passes a SIGTERM on itself.
+        ("KillMode", "mixed".into()),
+        ("TimeoutStopUSec", STOP_TIMEOUT_MICROS.into()),
         // The default counts threads, and would fail a command that runs in the caller's shell.
         ("TasksMax", limits.max_procs.map_or(u64::MAX, |most| most.saturating_add(1)).into()),
-    ]);
+    ];
+    // After an upgrade, needrestart restarts every other system service that has an old library.
+    if manager.scope == Scope::System {
+        properties.push(("RefuseManualStop", true.into()));
+    }
     // Units stop in reverse: at a shutdown the daemon goes first, and starts nothing in freed slots.
     properties.extend(own_unit().map(|daemon| ("Before", vec![daemon].into())));
-    if gentle {
-        properties.extend([("CPUWeight", GENTLE_WEIGHT.into()), ("IOWeight", GENTLE_WEIGHT.into())]);
-    }
     if let Some(bytes) = limits.memory {
         properties.extend([("MemoryMax", bytes.into()), ("MemorySwapMax", 0u64.into())]);
     }
     properties.extend(limits.cpus.map(|cpus| ("CPUQuotaPerSecUSec", ((cpus * 1e6).round() as u64).into())));
     Ok(properties)
+}
+
+/// Unless it has a weight, which may be the user's own.
+async fn weigh_gentle_slice(manager: &Manager) -> zbus::Result<()> {
+    let systemd = manager.proxy().await?;
+    let path = systemd.load_unit(GENTLE_SLICE).await?;
+    let slice: SliceProxy = uncached(&manager.connection().await?).path(path).build().await?;
+    if slice.cpu_weight().await? == u64::MAX {
+        let weights = [("CPUWeight", GENTLE_WEIGHT.into()), ("IOWeight", GENTLE_WEIGHT.into())];
+        systemd.set_unit_properties(GENTLE_SLICE, true, &weights).await?;
+    }
+    Ok(())
 }

@@ -6,12 +6,15 @@ use std::sync::Arc;
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::backend::manager::own_unit;
 use crate::error::{Context, Result};
 
 /// For the database, the bus, and files that are open for a moment.
 const OWN: u64 = 48;
 /// A socket and a pidfd, for a keeper as for a client that waits for an agent's wakes.
 const EACH: u64 = 2;
+/// A keeper in a unit also has its cgroup.
+const EACH_WITH_UNITS: u64 = 3;
 
 pub struct Budget {
     pub keepers: usize,
@@ -30,7 +33,8 @@ impl Budget {
     /// Three quarters go to keepers.
     pub fn of_process() -> Self {
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 24);
-        let shares = (limit.saturating_sub(OWN) / EACH) as usize;
+        let each = if own_unit().is_some() { EACH_WITH_UNITS } else { EACH };
+        let shares = (limit.saturating_sub(OWN) / each) as usize;
         let seats = (shares / 4).max(2);
         Self {
             keepers: shares.saturating_sub(seats).max(1),

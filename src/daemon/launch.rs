@@ -13,8 +13,9 @@ use rustix::fs::inotify;
 
 use super::instance::Instance;
 use super::journal::DAEMON_LOG;
-use crate::backend::Failure;
+use crate::backend::login::Lifetime;
 use crate::backend::manager::{Manager, Scope, error_name, service};
+use crate::backend::{Failure, needs};
 use crate::config::paths::{self, Paths};
 use crate::error::{Context, Error, Result};
 use crate::protocol::wire::PING;
@@ -88,7 +89,12 @@ async fn start(mut instance: Instance) -> Result<()> {
     }
     if instance.scope.is_err() {
         instance.save().context("cannot write to the state folder")?;
-        start_process(&program).context("cannot start the daemon")?;
+        needs::check().context("cannot start the daemon")?;
+        let must_leave = Lifetime::of_process().is_cut_short_by_logind().await;
+        // One that stays in the login tells each caller so.
+        if !(must_leave && leave_login(&program, &instance.paths())) {
+            start_process(&program).context("cannot start the daemon")?;
+        }
     }
     let deadline = Instant::now() + START_TIMEOUT;
     while !is_listening() {
@@ -147,6 +153,7 @@ async fn start_unit(manager: &Manager, program: &Path, paths: &Paths) -> Result<
         // Keepers of the process backend share this unit, and must outlive the daemon.
         properties.extend([
             ("KillMode", "process".into()),
+            ("Type", "exec".into()),
             ("OOMPolicy", "continue".into()),
             ("TasksMax", u64::MAX.into()),
         ]);
@@ -158,14 +165,35 @@ async fn start_unit(manager: &Manager, program: &Path, paths: &Paths) -> Result<
         Ok(properties)
     };
     let name = format!("bgctld-{}", paths.tag());
-    let started = match manager.start_transient(&format!("{name}.service"), properties()?).await {
-        // The last daemon's unit stays while it is ending, or holds keepers.
-        Err(error) if error_name(&error).as_deref() == Some("UnitExists") => {
-            manager.start_transient(&format!("{name}-{}.service", std::process::id()), properties()?).await
+    // The last daemon's unit stays while it is ending, or holds keepers. And one that is killed at
+    // once reads as one that could not be executed.
+    let own = format!("{name}-{}", std::process::id());
+    for unit in [format!("{name}.service"), format!("{own}.service"), format!("{own}-2.service")] {
+        match manager.start_and_await(&unit, properties()?).await {
+            Ok(result) if result.as_deref() == Some("failed") => {}
+            Ok(_) => return Ok(()),
+            Err(error) if error_name(&error).as_deref() == Some("UnitExists") => {}
+            Err(error) => return Err(error.into()),
         }
-        other => other,
-    };
-    Ok(started?)
+    }
+    Err(Failure::Refused(format!(
+        "the {} cannot execute {} (SELinux forbids that in a home folder)",
+        manager.scope,
+        program.display()
+    )))
+}
+
+/// Has the user manager run a daemon that is to use no units. Unlike bgctl, systemd-run reaches a manager
+/// that has no bus. Returns whether that worked.
+fn leave_login(program: &Path, paths: &Paths) -> bool {
+    let mut run = Command::new("systemd-run");
+    run.args(["--user", "--collect", "--same-dir", "--description=bgctl daemon", "--service-type=exec"]);
+    run.arg(format!("--unit=bgctld-{}-{}", paths.tag(), std::process::id()));
+    run.args(["-pKillMode=process", "-pTasksMax=infinity", "-pRestart=on-abnormal"]);
+    run.arg(format!("-pRestartForceExitStatus={RESTART_STATUS}")).arg(program).arg("serve");
+    // A keeper that starts the daemon again has no environment.
+    run.env("XDG_RUNTIME_DIR", format!("/run/user/{}", rustix::process::geteuid().as_raw()));
+    run.stdin(Stdio::null()).output().is_ok_and(|output| output.status.success())
 }
 
 fn start_process(program: &Path) -> io::Result<()> {

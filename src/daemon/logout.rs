@@ -4,14 +4,19 @@ use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 
 use super::engine::Engine;
-use crate::backend::login;
-use crate::backend::manager::Scope;
+use crate::backend::login::{self, Lifetime};
+use crate::backend::manager::{Scope, own_unit};
 use crate::error::Result;
 use crate::model::TaskId;
 use crate::model::view::Check;
 use crate::protocol::requests::Submitted;
 
+const NO_WAY_OUT: &str =
+    "logind kills what a login leaves behind, and the user manager did not take the daemon";
+const FIND_A_WAY_OUT: &str = "once systemd-run --user true works, run bgctl daemon stop";
+
 pub struct Logout {
+    lifetime: Lifetime,
     /// `None` unless tasks run under this user's own manager.
     user: Option<String>,
     /// What logind said, once lingering has been tried and refused.
@@ -21,8 +26,11 @@ pub struct Logout {
 
 impl Logout {
     pub fn new(scope: Option<&Scope>) -> Self {
-        let user = matches!(scope, Some(Scope::User { .. })).then(login::user_name);
-        Self { user, kills_at_logout: None.into(), anchor: RefCell::default() }
+        let lifetime = Lifetime::of_process();
+        // Plain keepers share the daemon's unit.
+        let has_user_unit = lifetime == Lifetime::UserManager && own_unit().is_some();
+        let user = (has_user_unit || matches!(scope, Some(Scope::User { .. }))).then(login::user_name);
+        Self { lifetime, user, kills_at_logout: None.into(), anchor: RefCell::default() }
     }
 
     /// The command that turns lingering on, if the user's manager ends at logout.
@@ -35,6 +43,10 @@ impl Logout {
 
     /// Sees to it that new tasks survive a logout.
     pub async fn protect(&self, engine: &Engine, ids: Vec<TaskId>) -> Result<Submitted> {
+        if self.ends_with_login().await {
+            let notice = format!("tasks will end when you log out: {NO_WAY_OUT}; {FIND_A_WAY_OUT}");
+            return Ok(Submitted { ids, notice: Some(notice), wants_anchor: false });
+        }
         let Some(remedy) = self.remedy() else { return Ok(Submitted { ids, ..Submitted::default() }) };
         if let Some(notice) = self.try_lingering(engine).await? {
             return Ok(Submitted { ids, notice: Some(notice), wants_anchor: false });
@@ -46,6 +58,17 @@ impl Logout {
             }
             _ => Submitted { ids, notice: None, wants_anchor: self.anchor.borrow().strong_count() == 0 },
         })
+    }
+
+    /// logind is asked once, since every submission comes by here.
+    async fn ends_with_login(&self) -> bool {
+        if self.lifetime != Lifetime::Login || self.user.is_some() {
+            return false;
+        }
+        if self.kills_at_logout.get().is_none() {
+            self.kills_at_logout.set(Some(self.lifetime.is_cut_short_by_logind().await));
+        }
+        self.kills_at_logout.get() == Some(true)
     }
 
     /// Returns a notice if it turned lingering on. It does so once only, since a user may turn it off again.
@@ -75,6 +98,13 @@ impl Logout {
     }
 
     pub async fn check(&self) -> Check {
+        if self.ends_with_login().await {
+            return Check::note(
+                "logout",
+                format!("tasks end when you log out: {NO_WAY_OUT}"),
+                FIND_A_WAY_OUT,
+            );
+        }
         let Some(fix) = self.remedy() else { return Check::ok("logout", "tasks outlive your login") };
         match login::kills_at_logout().await {
             Ok(true) => Check::note("logout", "tasks end when you log out", fix),

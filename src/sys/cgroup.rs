@@ -1,11 +1,16 @@
-//! What the kernel says about the cgroup that this process is in.
+//! What the kernel says about the cgroup that a process is in.
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::{fs, io};
 
 use super::files::unless_missing;
+use super::process::unless_gone;
 
 pub struct Cgroup(PathBuf);
+
+/// A cgroup's folder, held open, since systemd removes it as soon as it is empty.
+pub struct Held(File);
 
 /// They add up for as long as the cgroup lives. Each is `None` without its controller.
 #[derive(Clone, Copy, Default)]
@@ -18,9 +23,25 @@ pub struct Counters {
 impl Cgroup {
     /// `None` without cgroup v2.
     pub fn own() -> io::Result<Option<Self>> {
-        let membership = unless_missing(fs::read_to_string("/proc/self/cgroup"))?.unwrap_or_default();
+        Self::of("self")
+    }
+
+    /// `None` also if the process has gone.
+    pub fn of(process: impl std::fmt::Display) -> io::Result<Option<Self>> {
+        let membership =
+            unless_gone(fs::read_to_string(format!("/proc/{process}/cgroup")))?.unwrap_or_default();
         let path = membership.lines().find_map(|line| line.strip_prefix("0::"));
         Ok(path.map(|path| Self(format!("/sys/fs/cgroup{path}").into())))
+    }
+
+    /// Whether it is that of a unit which a keeper has to itself.
+    pub fn is_a_keepers(&self) -> bool {
+        self.0.file_name().is_some_and(|unit| unit.as_encoded_bytes().starts_with(b"bgctl-"))
+    }
+
+    /// `None` if it has gone, or lies outside what this process can see.
+    pub fn hold(&self) -> io::Result<Option<Held>> {
+        Ok(unless_gone(File::open(&self.0))?.map(Held))
     }
 
     /// Whether a file such as `memory.max` holds a limit.
@@ -43,5 +64,14 @@ impl Cgroup {
     fn number(&self, file: &str, label: &str) -> io::Result<Option<u64>> {
         let text = self.read(file)?.unwrap_or_default();
         Ok(text.lines().find_map(|line| line.strip_prefix(label)?.parse().ok()))
+    }
+}
+
+impl Held {
+    /// systemd-oomd counts its kills in these attributes, of which older versions have only the second.
+    /// The unit's `Result` says nothing of them under `OOMPolicy=continue`.
+    pub fn was_killed_by_oomd(&self) -> bool {
+        let is_set = |name: &&str| rustix::fs::fgetxattr(&self.0, *name, &mut [0u8; 32][..]).is_ok();
+        ["user.oomd_ooms", "user.oomd_kill"].iter().any(is_set)
     }
 }

@@ -65,3 +65,15 @@ systemd-run --user --quiet --unit hog -p MemoryMax=48M -p MemorySwapMax=0 \
 watch=$(bgctl watch --unit hog)
 touch ~/go
 expect "a watched unit's end by the OOM killer is reported as oom" "$watch" '.state == "failed" and .reason == "oom"'
+
+# What a task gets of one CPU, in percent, beside a program of the desktop's.
+endless=(taskset -c 0 bash -c 'echo up; while :; do :; done')
+systemd-run --user --quiet --unit desktop --slice app.slice "${endless[@]}"
+gentle=$(bgctl run --gentle -- "${endless[@]}")
+bgctl wait --for up "$gentle" >/dev/null
+pids=("$(bgctl status --json "$gentle" | jq .pid)" "$(systemctl --user show --value -p MainPID desktop)")
+ticks() { awk '{ printf "%d ", $14 + $15 }' "/proc/${pids[0]}/stat" "/proc/${pids[1]}/stat"; }
+share=$({ ticks; sleep 2; ticks; } | awk '{ print int(100 * ($3 - $1) / ($3 - $1 + $4 - $2)) }')
+systemctl --user stop desktop
+bgctl stop "$gentle" >/dev/null 2>&1
+expect "--gentle gives way to the desktop, and takes $share%" "$gentle" "$share < 20"

@@ -22,8 +22,9 @@ def until(what: str, check: Callable[[], Found | None], seconds: float = 120) ->
 
 
 class Bed:
-    def __init__(self) -> None:
+    def __init__(self, *options: str) -> None:
         self.options = ["--name", f"machine-{os.getpid()}", "--suite", os.environ.get("BGCTL_TEST_SUITE", "bookworm")]
+        self.options += options
 
     def __enter__(self) -> Self:
         self.control("up", "--bind", str(PROGRAMS))

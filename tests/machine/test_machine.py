@@ -10,7 +10,8 @@ EXIT_WAKES = "bgctl wakes --json | jq -sc 'map(select(.kind == \"exit\").task) |
 
 class Machine(unittest.TestCase):
     def setUp(self) -> None:
-        self.bed = self.enterContext(Bed())
+        packages = ["--with", "needrestart"] if "needrestart" in self._testMethodName else []
+        self.bed = self.enterContext(Bed(*packages))
 
     def start_two_and_queue(self, queued: int) -> None:
         self.bed.sh(f"""
@@ -45,6 +46,9 @@ class Machine(unittest.TestCase):
             echo >gate; bgctl wait 1 2>/dev/null || echo $?""")
         self.assertEqual(output, "1\n7")
 
+        status, report = self.bed.attempt("systemctl --user stop dbus.socket dbus.service; bgctl doctor")
+        self.assertEqual((status, "systemd does not answer" in report), (1, True), report)
+
     def log_in_as_bob_and(self, command: str, logind: str = "") -> str:
         self.bed.sh(
             f"""
@@ -69,13 +73,45 @@ class Machine(unittest.TestCase):
         until("nothing of bob's is left", lambda: not self.bed.holds("pgrep -u bob", user="root"))
         self.assertEqual(self.bed.json(ENDS, user="bob"), [["completed", "exit"]])
 
-    def test_run_says_so_where_a_logout_kills_everything(self) -> None:
-        said = self.log_in_as_bob_and("bgctl run sleep 999", logind="KillUserProcesses=yes")
-        self.assertIn("tasks will end when you log out", said)
+    def test_where_a_logout_kills_everything_run_says_so_or_the_daemon_leaves(self) -> None:
+        plain = "BGCTL_HOME=plain BGCTL_BACKEND=process bgctl run sleep 999"
+        said = self.log_in_as_bob_and(f"bgctl run sleep 999; {plain}", logind="KillUserProcesses=yes")
+        self.assertEqual(said.count("tasks will end when you log out"), 2)
+        until("nothing of bob's is left", lambda: not self.bed.holds("pgrep -u bob", user="root"))
 
-    def test_root_without_a_user_manager_uses_the_systems(self) -> None:
-        unit = "$(bgctl status $(bgctl run sleep 999) --json | jq -r .unit)"
-        self.assertEqual(self.bed.sh(f"systemctl is-active {unit}", user="root"), "active")
+        # With lingering, but with no bus to his manager.
+        self.bed.sh("systemctl --global -q mask dbus.socket; loginctl enable-linger bob", user="root")
+        login = "BGCTL_HOME=busless bgctl run sleep 998; nohup sleep 997 >/dev/null 2>&1 &"
+        self.assertEqual(self.bed.sh(f"systemd-run -q --pipe --wait runuser -l bob -c '{login}'", user="root"), "1")
+        until("the login is killed", lambda: not self.bed.holds("loginctl list-sessions | grep bob | grep -v manager"))
+        status = self.bed.json("BGCTL_HOME=busless bgctl status 1 --json", "bob")
+        self.assertEqual((status["state"], status["backend"]), ("running", "process"))
+
+    def test_root_uses_the_system_manager_and_needrestart_spares_its_tasks(self) -> None:
+        output = self.bed.sh(
+            """
+            cp /usr/bin/sleep /usr/local/bin/old
+            bgctl wait --for up $(bgctl run -c 'echo up; exec old 999') >/dev/null
+            systemd-run --quiet --unit other -p Type=exec old 999
+            install /usr/bin/sleep /usr/local/bin/old
+            needrestart -l -r a >/dev/null 2>&1
+            journalctl --sync; journalctl -u other | grep -c Started
+            systemctl is-active $(bgctl status 1 --json | jq -r .unit) || true
+            bgctl status 1 --json | jq -r .state""",
+            user="root",
+        )
+        self.assertEqual(output.split(), ["2", "active", "running"])
+
+    def test_a_manager_that_may_not_execute_the_daemon_is_done_without(self) -> None:
+        output = self.bed.sh(
+            """
+            mkdir /etc/systemd/system/bgctld-.service.d
+            printf '[Service]\\nNoExecPaths=/usr/local/bin\\n' >/etc/systemd/system/bgctld-.service.d/forbid.conf
+            systemctl daemon-reload
+            bgctl wait $(bgctl run true); bgctl run --max-procs 9 true || true""",
+            user="root",
+        )
+        self.assertRegex(output, "cannot enforce --max-procs: .* cannot execute /usr/local/bin/bgctld")
 
     def test_nobody_else_reaches_the_daemon_or_the_logs(self) -> None:
         self.bed.sh("chmod 755 ~; umask 0; bgctl wait $(bgctl run echo private)")

@@ -1,4 +1,4 @@
-//! Too few descriptors, for a moment or for good, and a folder that does not answer.
+//! Too few descriptors, for a moment or for good, no pidfd, and a folder that does not answer.
 
 use std::fs;
 use std::process::Stdio;
@@ -78,6 +78,47 @@ fn doctor_fails_while_no_keeper_can_start() {
     bg.install();
     assert_eq!(bg.wait(&id), 0);
     bg.ok(&["doctor"]);
+}
+
+/// `run` and `doctor` both fail and name the cause, and no daemon is left to refuse other callers.
+fn assert_refused_under(prefix: &str, cause: &str) {
+    let bg = Instance::without_systemd();
+    for command in ["run true", "doctor"] {
+        let output = bg.typed(&format!("{prefix} bgctl {command} 2>&1"));
+        let said = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.code() == Some(1) && said.contains(cause), "{said}");
+    }
+    assert_eq!(bg.wait(&bg.run(&["true"])), 0);
+}
+
+#[test]
+fn too_few_descriptors_for_any_task_are_refused() {
+    assert_refused_under("ulimit -n 24;", "limit on open files is 24");
+}
+
+#[test]
+fn the_fewest_descriptors_that_are_taken_are_enough() {
+    let (bg, limited) = with_descriptors(64);
+    bash(&bg, &format!("{limited} yes 'echo up' | head -n 20 | bgctl run --notify-pattern up --batch"));
+    bg.ok(&["wait", "--group", "default"]);
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn whatever_fails_every_pidfd_call_is_refused() {
+    for call in ["pidfd_open", "pidfd_send_signal"] {
+        assert_refused_under(&format!("strace -f -o /dev/null --inject={call}:error=EPERM"), "pidfd");
+    }
+}
+
+#[test]
+fn a_daemon_whose_limit_is_cut_for_good_refuses_tasks() {
+    let bg = Instance::new();
+    let limit = Rlimit { current: Some(50), maximum: Some(50) };
+    prlimit(Pid::from_raw(bg.daemon_pid() as i32), Resource::Nofile, limit).unwrap();
+    let report = bg.typed("ulimit -n 50; bgctl run true 2>&1; bgctl doctor");
+    assert_eq!(String::from_utf8_lossy(&report.stdout).matches("no task can start").count(), 2);
+    assert!(!report.status.success());
 }
 
 #[test]

@@ -22,7 +22,8 @@ fn a_unit_holds_nothing_of_its_task_and_goes_when_it_ends() {
     let id = bg.run(&["--gentle", "--env", "TOKEN=hunter2", "-c", "sleep 999; echo confidential"]);
     let unit = unit(&bg, &id);
     let properties = systemctl(&bg, &["show", &unit]);
-    assert!(properties.contains("ActiveState=active") && properties.contains("CPUWeight=10\n"));
+    assert!(properties.contains("ActiveState=active") && properties.contains("Slice=bgctl_gentle.slice\n"));
+    assert_eq!(systemctl(&bg, &["show", "--value", "-p", "CPUWeight", "bgctl_gentle.slice"]), "10\n");
     assert!(!properties.contains("hunter2") && !properties.contains("confidential"));
     systemctl(&bg, &["stop", &unit]);
     assert_eq!((bg.end(&id), bg.wakes().len()), (("interrupted".into(), "external".into()), 1));
@@ -38,6 +39,23 @@ fn a_unit_that_is_killed_whole_ends_its_task() {
     let id = bg.shell("sleep 999");
     let _ = bg.program("systemctl").args(["--user", "kill", "--signal=KILL", &unit(&bg, &id)]).output();
     assert_eq!(bg.end(&id), ("interrupted".into(), "lost".into()));
+}
+
+#[test]
+#[ignore = "needs systemd"]
+fn a_property_that_the_manager_lacks_is_left_out_only_if_it_can_be() {
+    use bgctl::backend::manager::{Manager, Scope, service};
+    let (bg, _turn) = (Instance::new(), MANAGER.lock());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let manager = Manager::new(Scope::find().unwrap());
+    let start = |dispensable| {
+        let mut properties = service("test", "/usr/bin/touch".as_ref(), "ran", bg.folder.path()).unwrap();
+        properties.extend([("NewPolicy", "continue".into()), ("Type", "new".into())]);
+        runtime.block_on(manager.start_dispensing_with(dispensable, "too-new.service", properties))
+    };
+    assert!(start(&["Type"]).is_err());
+    start(&["NewPolicy", "Type"]).unwrap();
+    until("it has run", || bg.path("ran").exists().then_some(()));
 }
 
 #[test]

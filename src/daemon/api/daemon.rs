@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 
 use super::caller::Caller;
-use crate::backend::Backends;
+use crate::backend::{Backends, needs};
 use crate::daemon::engine::{Ending, Transaction};
 use crate::daemon::{journal, notifier, trouble};
 use crate::error::Result;
 use crate::model::amounts::relative;
 use crate::model::change::Change;
-use crate::model::view::Check;
+use crate::model::view::{Check, Health};
 use crate::protocol::requests::{Anchor, DaemonStatus, Doctor, GetDaemonStatus, StopDaemon};
 use crate::sys::files;
 
@@ -39,11 +39,15 @@ pub async fn anchor(caller: &Caller, _: Anchor) -> Result<()> {
 
 pub async fn doctor(caller: &Caller, _: Doctor) -> Result<Vec<Check>> {
     let parts = &caller.parts;
-    let mut checks = vec![backend(&parts.backends), limits(&parts.backends)];
+    let backend = backend(&parts.backends).await;
+    let can_ask_systemd = backend.verdict != Health::Broken;
+    let mut checks = vec![backend, limits(&parts.backends)];
     checks.extend(caller.transact(|tx| Ok([state(tx)?, settings(tx), journal()])).await?);
     checks.push(parts.logout.check().await);
     checks.extend(caller.transact(|tx| notifier::checks(tx)).await?);
-    checks.extend(parts.timers.checks(&parts.logout).await?);
+    if can_ask_systemd {
+        checks.extend(parts.timers.checks(&parts.logout).await?);
+    }
     checks.extend(caller.transact(|tx| Ok(errors(tx))).await?);
     Ok(checks)
 }
@@ -70,9 +74,19 @@ fn errors(tx: &Transaction) -> Vec<Check> {
     checks
 }
 
-fn backend(backends: &Backends) -> Check {
+async fn backend(backends: &Backends) -> Check {
+    if let Err(lack) = needs::check() {
+        return Check::broken("backend", format!("no task can start: {}", lack.cause), lack.fix);
+    }
     match &backends.manager {
-        Ok(manager) => Check::ok("backend", format!("systemd: the {} starts transient units", manager.scope)),
+        Ok(manager) => match manager.state().await {
+            Ok(_) => Check::ok("backend", format!("systemd: the {} starts transient units", manager.scope)),
+            Err(cause) => Check::broken(
+                "backend",
+                cause,
+                format!("limits and schedules wait for it; see to the {} and its D-Bus", manager.scope),
+            ),
+        },
         Err(reason) => Check::note(
             "backend",
             format!("process: {reason}"),

@@ -6,23 +6,27 @@ use std::os::unix::net::UnixStream as BlockingStream;
 use std::path::Path;
 use std::process::Child;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc::{Sender, UnboundedReceiver};
 
 use super::remains::Remains;
+use crate::backend::manager::own_unit;
 use crate::backend::{Backends, Failure};
 use crate::daemon::engine::{Engine, News};
 use crate::daemon::follower::Follower;
 use crate::daemon::journal_copy::Copies;
 use crate::daemon::trouble::{self, retry};
 use crate::error::{Context, Result};
+use crate::model;
+use crate::model::claim::{Cause, Claim, Record, Usage};
 use crate::model::keeper::{Chore, Event, Fault, Presence, Profile};
 use crate::protocol::keeper::{Notice, Order, RECONNECT};
 use crate::protocol::{claim, report, to_line};
 use crate::sys::alarm::Exit;
+use crate::sys::cgroup::{Cgroup, Held};
 use crate::sys::process::Identity;
 use crate::sys::{crash, files};
 
@@ -53,6 +57,8 @@ pub struct Link {
     unsent: Vec<u8>,
     /// Known once it holds its lock. Until then, the end of the socket is the only sign of its own.
     exit: Option<Exit>,
+    /// That of its unit, if it has one.
+    cgroup: Option<Held>,
     follower: Option<Follower>,
     /// How long it has said that its task's output is.
     output_length: u64,
@@ -89,6 +95,7 @@ impl Link {
             connection,
             unsent,
             exit: None,
+            cgroup: None,
             follower: None,
             output_length: 0,
             complaint: None,
@@ -118,7 +125,7 @@ impl Link {
     /// Whoever waits for `unread` to be dropped then finds what the file says in the engine.
     pub async fn adopt(&mut self, process: Option<Identity>, unread: Sender<()>) -> Result<()> {
         if let Some(process) = process {
-            self.exit = retry("watch a keeper", async || Exit::of(process)).await?;
+            (self.exit, self.cgroup) = retry("watch a keeper", async || watch(process)).await?;
             self.connection = Connection::Awaited(process);
         }
         // The waiter runs only when this task yields, which it does not before the engine has the file.
@@ -180,9 +187,9 @@ impl Link {
 
     async fn on_ready(&mut self) -> Result<()> {
         if self.exit.is_none() {
-            let find = async || claim::holder(&self.name)?.map_or(Ok(None), Exit::of);
+            let find = async || claim::holder(&self.name)?.map_or(Ok((None, None)), watch);
             match retry("watch a keeper", find).await {
-                Ok(exit) => self.exit = exit,
+                Ok(watched) => (self.exit, self.cgroup) = watched,
                 Err(error) => self.complaint = Some(error.message),
             }
         }
@@ -199,8 +206,15 @@ impl Link {
         let read =
             retry(format_args!("read {}/{}", claim::FOLDER, self.name), async || claim::read(&self.name))
                 .await;
-        let seen = Event::Seen(presence, or_report(read).into());
-        let shared = self.shared.clone();
+        let (mut status, shared) = (or_report(read), self.shared.clone());
+        if matches!(presence, Presence::Gone(_))
+            && self.cgroup.as_ref().is_some_and(Held::was_killed_by_oomd)
+            && let (Some(claim), None) = (&status.claim, &status.record)
+        {
+            shared.remains.end(claim).await?;
+            status.record = Some(starved(claim));
+        }
+        let seen = Event::Seen(presence, status.into());
         loop {
             let mut has_settled = false;
             for chore in shared.engine.observe(&self.name, &seen)? {
@@ -309,6 +323,30 @@ pub async fn start(
     let (ours, theirs) = pair.map_err(|error| Failure::Away(format!("cannot make a socket: {error}")))?;
     let child = backends.launch(name, profile, theirs).await?;
     Ok((BufReader::with_capacity(256, ours), child))
+}
+
+/// Only a daemon in a unit has a descriptor to spare for the cgroup.
+fn watch(keeper: Identity) -> io::Result<(Option<Exit>, Option<Held>)> {
+    let unit = match own_unit() {
+        Some(_) => Cgroup::of(keeper.pid)?.filter(Cgroup::is_a_keepers),
+        None => None,
+    };
+    Ok((Exit::of(keeper)?, unit.map_or(Ok(None), |unit| unit.hold())?))
+}
+
+/// The record that a keeper could not write, since systemd-oomd kills a whole unit.
+fn starved(claim: &Claim) -> Record {
+    Record {
+        task: claim.task,
+        run: claim.run,
+        ended_at: SystemTime::now(),
+        exit: model::claim::Exit::Signal(libc::SIGKILL),
+        cause: Some(Cause::OutOfMemory),
+        usage: Usage::default(),
+        log_end: u64::MAX,
+        dropped: 0,
+        has_leftovers: false,
+    }
 }
 
 /// What is not the task's doing, and will pass, does not count against it.
