@@ -73,6 +73,7 @@ fn claim(task: TaskId, command: Option<Identity>) -> Claim {
         pipe: None,
         command,
         paused: false,
+        has_stalled: false,
         survivors: Vec::new(),
     }
 }

@@ -78,6 +78,7 @@ fn claim_of(task: u64, attempt: u32) -> Claim {
         pipe: None,
         command: None,
         paused: false,
+        has_stalled: false,
         survivors: vec![],
     }
 }

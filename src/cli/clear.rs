@@ -1,11 +1,10 @@
 //! `bgctl clear`.
 
-use super::output;
+use super::selection::{Bulk, none_matches};
+use super::{dry_run, output};
 use crate::client::Client;
 use crate::error::Result;
-use crate::model::outcome::Phase;
-use crate::model::{Inbox, TaskRef};
-use crate::protocol::requests::{Clear, Selection};
+use crate::protocol::requests::{Clear, DryRun};
 
 #[derive(clap::Args)]
 #[command(after_help = "Without tasks, a group or --all, it keeps to the caller's inbox.
@@ -14,26 +13,23 @@ Examples:
   bgctl clear
   bgctl clear --group gpu --state completed")]
 pub struct Args {
-    #[arg(value_name = "TASK")]
-    tasks: Vec<TaskRef>,
-    /// The finished tasks of this group
-    #[arg(long, short)]
-    group: Option<String>,
-    /// Only those in this state; may be repeated
-    #[arg(long, short, value_delimiter = ',')]
-    state: Vec<Phase>,
-    /// The finished tasks of this inbox
+    #[command(flatten)]
+    which: Bulk,
+    /// Only list the tasks that would be dropped
     #[arg(long)]
-    inbox: Option<Inbox>,
-    /// Those of every inbox
-    #[arg(long, short, conflicts_with_all = ["inbox", "tasks"])]
-    all: bool,
+    dry_run: bool,
 }
 
-pub fn run(Args { tasks, group, state, inbox, all }: Args, json: bool) -> Result<()> {
+pub fn run(args: Args, json: bool) -> Result<()> {
     let mut client = Client::from_env()?;
-    let inbox = inbox.or_else(|| (tasks.is_empty() && group.is_none() && !all).then(|| client.inbox.clone()));
-    let count = client.call(Clear(Selection { tasks, states: state, group, inbox, schedule: None }))?;
+    let selection = args.which.selection(&client.inbox);
+    if args.dry_run {
+        return dry_run::run(&mut client, DryRun::Clear(selection), json);
+    }
+    let count = client.call(Clear(selection.clone()))?;
+    if count == 0 {
+        output::say(&none_matches(&selection, "finished"));
+    }
     if json {
         return output::print_json(&serde_json::json!({ "cleared": count }));
     }

@@ -41,6 +41,8 @@ pub fn run(args: Args, json: bool) -> Result<()> {
                     ));
                 }
                 client.wait_for_hang_up();
+            } else {
+                output::say("the daemon is not running");
             }
             Ok(())
         }

@@ -46,7 +46,7 @@ pub fn run(args: Args, json: bool) -> Result<()> {
         Action::Resume { name } => (name, RuleChange::Paused(false)),
         Action::Remove { name } => (name, RuleChange::Remove),
     };
-    client.call(ChangeGroup { name, change })
+    client.call(ChangeGroup { name, change }).map(output::remark)
 }
 
 fn list(groups: &[GroupView], json: bool) -> Result<()> {

@@ -44,22 +44,24 @@ pub fn run(Args { tasks, all, inbox, schedule }: Args, json: bool) -> Result<()>
         };
     }
     let ids = client.call(Find(Selection { inbox, schedule, ..tasks.into() }))?;
-    if ids.is_empty() && has_filter {
-        output::say("no task matches; see bgctl list --all");
+    match ids[..] {
+        [] if has_filter => output::say("no task matches; see bgctl list --all"),
+        [] if !json => output::print("No tasks.\n")?,
+        _ => {}
     }
+    print(&mut client, &ids, json)
+}
+
+pub fn print(client: &mut Client, ids: &[TaskId], json: bool) -> Result<()> {
     if json {
-        return print_array(&mut client, &ids);
+        return print_array(client, ids);
     }
     let (mut table, now) = (Table::new(&HEADINGS), Timestamp::now());
     for page in ids.chunks(PAGE) {
         let tasks = client.tasks(page)?;
         Row::all(&Vec::from_iter(&tasks), now).into_iter().for_each(|row| table.add(cells(row)));
     }
-    match ids[..] {
-        [] if has_filter => Ok(()),
-        [] => output::print("No tasks.\n"),
-        _ => table.print(),
-    }
+    if ids.is_empty() { Ok(()) } else { table.print() }
 }
 
 /// A page at a time, so that a million tasks need no more memory than a few.

@@ -7,6 +7,7 @@ mod clear;
 mod control;
 mod daemon;
 mod doctor;
+mod dry_run;
 mod events;
 mod group;
 mod hud;
@@ -16,9 +17,10 @@ mod log;
 pub mod output;
 mod prompt;
 mod remote;
+mod rerun;
 mod run;
 mod schedule;
-pub mod selection;
+mod selection;
 mod send;
 mod status;
 mod submit;
@@ -39,7 +41,8 @@ const EXAMPLES: &str = "Examples:
   bgctl run -c 'make && make test'   a line for the shell
   bgctl wakes --wait                 be told, once, when a task ends
 
-A TASK is an id, a name, pid:N or last. More: bgctl COMMAND --help, man bgctl";
+A TASK is an id, a name, pid:N, last, or a range such as 59-61.
+More: bgctl COMMAND --help, man bgctl";
 
 /// Run commands and prompts in the background, and be told exactly once when they end
 #[derive(Parser)]
@@ -76,17 +79,17 @@ enum Command {
     #[command(alias = "kill")]
     Stop(control::StopArgs),
     /// Freeze running tasks, or hold queued ones back
-    Pause(control::Tasks),
+    Pause(control::PauseArgs),
     /// Let paused tasks go on
-    Resume(control::Tasks),
-    /// Change a queued task's priority or group
+    Resume(control::PauseArgs),
+    /// Change tasks' priority, group, timeout or start time
     Set(control::SetArgs),
     /// Write a line to a task that was started with --stdin or --tty
     Send(send::Args),
     /// Connect this terminal to a task that was started with --tty or --stdin
     Attach(attach::Args),
     /// Run finished tasks again, with their first environment, and print the new ids
-    Rerun(run::RerunArgs),
+    Rerun(rerun::Args),
     /// Drop finished tasks and their logs
     Clear(clear::Args),
     /// Print an inbox's unread wakes, and acknowledge them
@@ -164,7 +167,7 @@ fn run(Cli { json, command }: Cli) -> Result<u8> {
         Command::Set(args) => done(control::set(args)),
         Command::Send(args) => done(send::run(args)),
         Command::Attach(args) => attach::run(args),
-        Command::Rerun(args) => done(run::rerun(args, json)),
+        Command::Rerun(args) => done(rerun::run(args, json)),
         Command::Clear(args) => done(clear::run(args, json)),
         Command::Wakes(args) => done(wakes::run(args, json)),
         Command::Ack(args) => done(wakes::ack(args)),

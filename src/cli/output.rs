@@ -39,6 +39,11 @@ pub fn say(message: &str) {
     let _ = io::stderr().write_all(format!("bgctl: {}\n", text::one_line(message)).as_bytes());
 }
 
+/// What the daemon has to add to a command that has succeeded.
+pub fn remark(notice: Option<String>) {
+    notice.iter().for_each(|notice| say(notice));
+}
+
 pub fn has_colour() -> bool {
     let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
         || std::env::var_os("TERM").is_some_and(|name| name == "dumb");

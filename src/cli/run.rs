@@ -1,18 +1,15 @@
-//! `bgctl run` and `bgctl rerun`.
+//! `bgctl run`.
 
 use std::ffi::OsString;
 use std::io::{self, Read};
 
-use super::submit::{print_ids, submit};
-use super::{input, output};
-use crate::client::{Client, caller};
+use super::input;
+use super::submit::submit;
 use crate::error::{Context, Error, Result};
-use crate::model::TaskRef;
 use crate::model::bytes::Bytes;
 use crate::model::options::TaskOptions;
-use crate::model::outcome::Phase;
 use crate::model::spec::Job;
-use crate::protocol::requests::{LARGEST_BATCH, Rerun, Selection, Submitted};
+use crate::protocol::requests::LARGEST_BATCH;
 use crate::protocol::wire::LARGEST_REQUEST;
 
 #[derive(clap::Args)]
@@ -37,21 +34,6 @@ pub struct Args {
     batch: bool,
     #[command(flatten)]
     options: TaskOptions,
-}
-
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  bgctl rerun 12
-  bgctl rerun --group gpu --state failed")]
-pub struct RerunArgs {
-    #[arg(value_name = "TASK", required_unless_present_any = ["group", "state"])]
-    tasks: Vec<TaskRef>,
-    /// The tasks of this group that have not been rerun yet
-    #[arg(long, short)]
-    group: Option<String>,
-    /// Only those in this state; may be repeated [default: every end but completed]
-    #[arg(long, short, value_delimiter = ',')]
-    state: Vec<Phase>,
 }
 
 impl Args {
@@ -105,15 +87,4 @@ fn batch(input: impl Read) -> Result<Vec<Job>> {
         return Err(Error::usage(format!("line {} of the batch {fault}", index + 1)));
     }
     Ok(jobs)
-}
-
-pub fn rerun(RerunArgs { tasks, group, state }: RerunArgs, json: bool) -> Result<()> {
-    let states = if state.is_empty() && tasks.is_empty() { Phase::UNSUCCESSFUL.into() } else { state };
-    let submitted: Submitted =
-        Client::from_env()?.call(Rerun(Selection { tasks, group, states, ..Selection::default() }))?;
-    caller::anchor_login(&submitted);
-    if submitted.ids.is_empty() {
-        output::say("no task matches, so none was rerun");
-    }
-    print_ids(&submitted, json)
 }

@@ -50,8 +50,8 @@ pub fn run(args: Args, json: bool) -> Result<()> {
         Action::List => report::list(&client.call(ListSchedules)?, json),
         Action::Show { name } => report::show(client, name, json),
         Action::Fire { name } => fire(client, name, json),
-        Action::Pause { name } => client.call(PauseSchedule { name, paused: true }),
-        Action::Resume { name } => client.call(PauseSchedule { name, paused: false }),
+        Action::Pause { name } => client.call(PauseSchedule { name, paused: true }).map(output::remark),
+        Action::Resume { name } => client.call(PauseSchedule { name, paused: false }).map(output::remark),
         Action::Remove { name } => client.call(RemoveSchedule(name)),
         Action::Import(args) => import::run(client, args, json),
     }

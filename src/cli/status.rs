@@ -67,10 +67,13 @@ fn facts(task: &TaskView) -> Vec<Fact> {
         ),
         ("Folder", Some(task.cwd.clone())),
         ("Schedule", task.schedule.clone()),
+        ("Rerun of", task.rerun_of.map(|id| id.to_string())),
+        ("Rerun as", task.rerun_as.map(|id| id.to_string())),
         ("Group", Some(queueing)),
         ("Attempt", (task.attempt > 1).then(|| task.attempt.to_string())),
         ("Created", Some(time(task.created_at))),
         ("Started", task.started_at.map(time)),
+        ("Last output", task.last_output_at.map(time)),
         ("Ended", task.ended_at.map(time)),
         ("Time", task.run_time(now).map(short_duration)),
         (

@@ -31,9 +31,7 @@ pub fn submit(jobs: Vec<Job>, options: TaskOptions, json: bool) -> Result<()> {
 }
 
 pub fn print_ids(submitted: &Submitted, json: bool) -> Result<()> {
-    if let Some(notice) = &submitted.notice {
-        output::say(notice);
-    }
+    output::remark(submitted.notice.clone());
     let line = |id| if json { format!("{{\"id\":{id}}}\n") } else { format!("{id}\n") };
     output::print(&submitted.ids.iter().map(line).collect::<String>())
 }

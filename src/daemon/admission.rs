@@ -12,7 +12,7 @@ use crate::config::Settings;
 use crate::error::{Context, Error, Kind, Result};
 use crate::model::bytes::Bytes;
 use crate::model::location::{Backend, Location};
-use crate::model::options::{Options, Stdin};
+use crate::model::options::{Dependency, Options, Stdin};
 use crate::model::pattern::Pattern;
 use crate::model::spec::{Job, Submission};
 use crate::model::{Inbox, TaskId, TaskRef, text};
@@ -61,8 +61,14 @@ impl Inspected {
                 "the disk of {folder} is full; make room, with bgctl clear for one"
             )));
         }
-        for dependency in &mut options.after {
-            dependency.task = TaskRef::Id(lookup::resolve(tx, &dependency.task, own_inbox)?);
+        for Dependency { task, any_end } in std::mem::take(&mut options.after) {
+            let ids = lookup::expand(tx, &task, own_inbox)?;
+            options.after.extend(ids.into_iter().map(|id| Dependency { task: TaskRef::Id(id), any_end }));
+            if self.submission.jobs.len() * options.after.len() > MOST_DEPENDENCIES {
+                return Err(Error::usage(
+                    "tasks times dependencies is past the limit of 1,000,000; let them wait for one task that waits for the rest",
+                ));
+            }
         }
         if options.location.host().is_none() {
             check_weight(tx, options.group(), options.weight())?;
@@ -96,11 +102,6 @@ pub fn find_faults(submission: &mut Submission, settings: &Settings) -> Result<F
     let Submission { jobs, options, .. } = submission;
     if jobs.len() > LARGEST_BATCH {
         return Err(Error::usage(format!("a batch may have at most {LARGEST_BATCH} lines; split it")));
-    }
-    if jobs.len() * options.after.len() > MOST_DEPENDENCIES {
-        return Err(Error::usage(
-            "tasks times dependencies is past the limit of 1,000,000; let them wait for one task that waits for the rest",
-        ));
     }
     check_options(options)?;
     let Some(first) = jobs.first() else { return Ok(Findings::default()) };
@@ -141,6 +142,8 @@ fn check_options(options: &Options) -> Result<()> {
         "--cpus must be at least 0.01"
     } else if limits.max_procs == Some(0) || options.weight == Some(0) {
         "--max-procs and --weight must be at least 1"
+    } else if options.idle_timeout.is_some() && options.location.backend() == Backend::Slurm {
+        "--idle-timeout cannot be enforced on a Slurm job; --notify-idle tells you of a silent one"
     } else if options.journal && !journal::is_available() {
         "--journal needs journald, which does not run here"
     } else if options.name.as_deref().is_some_and(|name| !matches!(name.parse(), Ok(TaskRef::Name(_)))) {

@@ -15,8 +15,8 @@ use crate::model::queue::Obstacle;
 use crate::model::task::{State, Task};
 use crate::model::view::TaskView;
 use crate::model::{Inbox, TaskId, TaskRef, keeper};
-use crate::protocol::report;
 use crate::protocol::requests::{PAGE, Selection};
+use crate::protocol::{log, report};
 use crate::store::tasks::Filter;
 use crate::sys::process::{self, Process};
 
@@ -89,18 +89,52 @@ pub fn filter<'a>(tx: &Transaction, selection: &'a Selection) -> Result<Filter<'
 
 /// Named tasks in the order given, or all that match, oldest first.
 pub fn select(tx: &Transaction, selection: &Selection, own_inbox: &Inbox) -> Result<Vec<TaskId>> {
-    let filter = filter(tx, selection)?;
-    if selection.tasks.is_empty() {
-        return tx.store().find(filter);
+    select_fit(tx, selection, own_inbox, |_| Ok(Ok(())))
+}
+
+/// The same, without those that `judge` finds unfit. If one of them was named by itself, that is the error.
+pub fn select_fit(
+    tx: &Transaction,
+    selection: &Selection,
+    own_inbox: &Inbox,
+    mut judge: impl FnMut(TaskId) -> Result<Result<(), String>>,
+) -> Result<Vec<TaskId>> {
+    let (filter, mut ids, mut seen) = (filter(tx, selection)?, Vec::new(), HashSet::new());
+    for id in if selection.tasks.is_empty() { tx.store().find(filter)? } else { Vec::new() } {
+        ids.extend(judge(id)?.is_ok().then_some(id));
     }
-    let (mut ids, mut seen) = (Vec::new(), HashSet::new());
     for reference in &selection.tasks {
-        let id = resolve(tx, reference, own_inbox)?;
-        if seen.insert(id) && (filter.is_empty() || tx.store().matches(filter, id)?) {
-            ids.push(id);
+        let referents = expand(tx, reference, own_inbox)?;
+        for &id in &referents {
+            if !seen.insert(id) || !(filter.is_empty() || tx.store().matches(filter, id)?) {
+                continue;
+            }
+            match judge(id)? {
+                Ok(()) => ids.push(id),
+                Err(refusal) if referents.len() == 1 => return Err(Error::failed(refusal)),
+                Err(_) => {}
+            }
         }
     }
     Ok(ids)
+}
+
+/// One task, or those of a range such as `59-61`, unless a task has that name.
+pub fn expand(tx: &Transaction, reference: &TaskRef, own_inbox: &Inbox) -> Result<Vec<TaskId>> {
+    if let TaskRef::Name(name) = reference
+        && let Some((Ok(TaskRef::Id(first)), Ok(TaskRef::Id(last)))) =
+            name.split_once('-').map(|(first, last)| (first.parse(), last.parse()))
+        && named(tx, name, own_inbox)?.is_none()
+    {
+        let ids = tx.store().find_between(first..=last)?;
+        if ids.is_empty() {
+            return Err(Error::failed(format!(
+                "there is no task from {first} to {last}; see bgctl list --all"
+            )));
+        }
+        return Ok(ids);
+    }
+    Ok(vec![resolve(tx, reference, own_inbox)?])
 }
 
 /// Leaves out those that have been cleared.
@@ -117,12 +151,22 @@ pub fn view(tx: &Transaction, mut task: Task) -> Result<TaskView> {
     let backend = if tx.host().scope.is_some() { Backend::Systemd } else { Backend::Process };
     let mut view = TaskView::new(&task, tx.log_path(task.id), backend);
     view.waiting_for = view.waiting_for.or_else(|| obstacle(tx, &task));
-    if task.life.end().is_some()
-        && let Some((keeper, count)) = leftovers(tx, task.id)?
-    {
-        (view.keeper_pid, view.leftovers) = (Some(keeper), count);
+    if !task.life.runs.is_empty() {
+        view.last_output_at = last_output(task.id);
+    }
+    if task.life.end().is_some() {
+        view.rerun_as = tx.store().replacement(task.id)?;
+        if let Some((keeper, count)) = leftovers(tx, task.id)? {
+            (view.keeper_pid, view.leftovers) = (Some(keeper), count);
+        }
     }
     Ok(view)
+}
+
+/// A log that cannot be read is for `log` to complain of.
+fn last_output(task: TaskId) -> Option<Timestamp> {
+    let log = std::fs::metadata(log::path(task.0)).ok().filter(|log| log.len() > 0)?;
+    log.modified().ok()?.try_into().ok()
 }
 
 /// The pid of the keeper that holds some, and how many they are.
@@ -133,6 +177,19 @@ pub fn leftovers(tx: &Transaction, task: TaskId) -> Result<Option<(i32, usize)>>
         {
             return Ok(Some((claim.keeper_pid, count)));
         }
+    }
+    Ok(None)
+}
+
+/// What the first of them waits for that a change of its place in the queue does not end.
+pub fn lasting_wait(tx: &Transaction, ids: &[TaskId]) -> Result<Option<String>> {
+    for &id in ids {
+        let fix = match tx.queue().obstacle(id) {
+            Some(Obstacle::Time(_)) => format!("; bgctl set {id} --now ends that"),
+            Some(Obstacle::Resume | Obstacle::Task(_) | Obstacle::PausedGroup) => String::new(),
+            Some(Obstacle::Slots { .. } | Obstacle::Turn | Obstacle::Keeper) | None => continue,
+        };
+        return Ok(obstacle(tx, &tx.task(id)?).map(|what| format!("task {id} still waits for {what}{fix}")));
     }
     Ok(None)
 }

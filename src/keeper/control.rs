@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use super::timers::Timers;
 use crate::model::claim::{Cause, Claim};
 use crate::model::spec::DEFAULT_GRACE;
 use crate::sys::process::{self, Signalled};
@@ -21,16 +22,8 @@ pub struct Control {
     pub wants_cancel: bool,
     /// Why it is being ended.
     pub cause: Option<Cause>,
-    timeout: Timeout,
+    pub timers: Timers,
     ending: Ending,
-}
-
-#[derive(Clone, Copy)]
-enum Timeout {
-    None,
-    At(Instant),
-    /// While paused, with the time that is left.
-    Held(Duration),
 }
 
 #[derive(Clone, Copy)]
@@ -46,22 +39,14 @@ enum Ending {
     Resisted,
 }
 
-impl Timeout {
-    fn after(time: Duration) -> Self {
-        Instant::now().checked_add(time).map_or(Self::None, Self::At)
-    }
-}
-
 impl Control {
-    pub fn new(timeout: Option<Duration>) -> Self {
-        let timeout = timeout.map_or(Timeout::None, Timeout::after);
-        Self { wants_pause: false, wants_cancel: false, cause: None, timeout, ending: Ending::Unasked }
+    pub fn new(timers: Timers) -> Self {
+        Self { wants_pause: false, wants_cancel: false, cause: None, timers, ending: Ending::Unasked }
     }
 
     /// A second wish can only shorten the grace.
     pub fn end(&mut self, cause: Cause, grace: Duration) {
         self.cause.get_or_insert(cause);
-        self.timeout = Timeout::None;
         let wished = Instant::now() + grace.min(Duration::from_secs(u32::MAX.into()));
         match &mut self.ending {
             Ending::Unasked | Ending::Resisted => self.ending = Ending::Asked { kill_at: wished },
@@ -71,17 +56,20 @@ impl Control {
 
     /// When [`Self::enforce`] next has something to do.
     pub fn deadline(&self) -> Option<Instant> {
-        match (self.ending, self.timeout) {
-            (Ending::Terminated { kill_at }, _) => Some(kill_at),
-            (_, Timeout::At(at)) => Some(at),
-            (_, Timeout::None | Timeout::Held(_)) => None,
+        match self.ending {
+            Ending::Unasked => self.timers.deadline(),
+            Ending::Terminated { kill_at } => Some(kill_at),
+            Ending::Asked { .. } | Ending::Resisted => None,
         }
     }
 
     /// `command` is the main process, until it is reaped. What comes of it is noted in `claim`.
     pub fn enforce(&mut self, claim: &mut Claim, command: Option<i32>) -> io::Result<()> {
-        if matches!(self.timeout, Timeout::At(at) if at <= Instant::now()) {
-            self.end(Cause::Timeout, DEFAULT_GRACE);
+        if self.cause.is_none() {
+            claim.has_stalled |= self.timers.take_stall();
+            if let Some(cause) = self.timers.expired() {
+                self.end(cause, DEFAULT_GRACE);
+            }
         }
         if self.wants_cancel
             && let Some(driver) = claim.command
@@ -105,11 +93,7 @@ impl Control {
         if pause != claim.paused {
             if pause { freeze(claim.keeper_pid, command) } else { thaw(claim.keeper_pid, command) }?;
             claim.paused = pause;
-            self.timeout = match self.timeout {
-                Timeout::None => Timeout::None,
-                Timeout::At(at) => Timeout::Held(at.saturating_duration_since(Instant::now())),
-                Timeout::Held(left) => Timeout::after(left),
-            };
+            self.timers.set_paused(pause);
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ mod output;
 mod spawn;
 mod station;
 mod supervisor;
+mod timers;
 
 use std::io;
 use std::os::unix::process::CommandExt;

@@ -15,6 +15,7 @@ use super::meter::Meter;
 use super::output::Output;
 use super::spawn::{self, Command, Streams};
 use super::station::{Station, daemon_launcher};
+use super::timers::Timers;
 use crate::error::twice;
 use crate::model::claim::{Cause, Claim, Exit, Record};
 use crate::model::options::Stdin;
@@ -104,6 +105,7 @@ impl<'a> Supervisor<'a> {
             pipe: Some(streams.output_inode()?),
             command: None,
             paused: false,
+            has_stalled: false,
             survivors: Vec::new(),
         };
         crash::point("keeper-before-claim");
@@ -120,7 +122,7 @@ impl<'a> Supervisor<'a> {
             output: Output::new(log, ends.output),
             input: Input::new(ends.input, assignment.stdin == Stdin::Terminal),
             _terminal: ends.terminal,
-            control: Control::new(assignment.timeout),
+            control: Control::new(Timers::new(&assignment)),
             meter,
             trouble: None,
         })
@@ -160,6 +162,7 @@ impl<'a> Supervisor<'a> {
             Order::Stop { grace } => self.control.end(Cause::Stop, grace),
             Order::Cancel => self.control.wants_cancel = true,
             Order::Pause(paused) => self.control.wants_pause = paused,
+            Order::Timeout(timeout) => self.control.timers.timeout = timeout,
             Order::Input { key, bytes, close } => {
                 let refusal = self.input.accept(&key, &bytes.0, close).err().map(String::from);
                 self.station.link.send(&Notice::Took { key, refusal });
@@ -284,10 +287,10 @@ impl<'a> Supervisor<'a> {
             (self.output.source.as_ref().map(AsFd::as_fd), self.input.blocked().map(AsFd::as_fd));
         let wakeup = self.station.sleep(output, input, deadline);
 
-        if wakeup.output_ready {
-            self.output.copy();
-        } else {
+        if !wakeup.output_ready {
             self.output.log.catch_up();
+        } else if self.output.copy() > 0 {
+            self.control.timers.note_output();
         }
         self.input.flush();
         if wakeup.is_terminated {
@@ -318,6 +321,7 @@ impl<'a> Supervisor<'a> {
             if let Stage::Running(command) = &mut self.stage
                 && command.pid == pid
             {
+                self.control.timers.note_exit();
                 self.stage = Stage::Exited(match (command.failure(), status.signal()) {
                     (Some(cause), _) => Exit::NotStarted(cause),
                     (None, Some(signal)) => Exit::Signal(signal),

@@ -25,6 +25,9 @@ pub struct Claim {
     pub pipe: Option<u64>,
     pub command: Option<Identity>,
     pub paused: bool,
+    /// It has once been silent for as long as `--notify-idle` says.
+    #[serde(default)]
+    pub has_stalled: bool,
     /// Processes that the keeper was told to end, and may not signal.
     pub survivors: Vec<i32>,
 }
@@ -58,6 +61,8 @@ pub enum Exit {
 pub enum Cause {
     Stop,
     Timeout,
+    /// `--idle-timeout`.
+    Idle,
     External,
     OutOfMemory,
 }

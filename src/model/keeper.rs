@@ -263,6 +263,9 @@ impl Keeper {
                             actions.push(Action::Apply(run.task, machine::Event::Claimed(claim.clone())));
                             actions.push(Action::Do(Chore::Follow(run.task)));
                         }
+                        actions.extend(
+                            claim.has_stalled.then_some(Action::Apply(run.task, machine::Event::Stalled)),
+                        );
                         Running(run, Some(claim))
                     }
                     (_, None) if *presence == Busy => return None,

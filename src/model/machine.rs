@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::TaskId;
-use super::amounts::{between, short_size};
+use super::amounts::{between, short_duration, short_size};
 use super::claim::{Cause, Claim, Exit, Record};
 use super::options::Options;
 use super::outcome::{Outcome, Phase, Reason};
@@ -25,6 +25,8 @@ pub enum Event {
     /// A keeper could not be started for it, or could not start it, for this reason.
     FalseStart(String),
     Claimed(Claim),
+    /// Its command has been silent for as long as `--notify-idle` says.
+    Stalled,
     Recorded {
         record: Record,
         rebooted: bool,
@@ -43,6 +45,8 @@ pub enum Event {
     },
     Pause,
     Resume,
+    /// It is to wait for no time.
+    Hasten,
 }
 
 /// What the same transaction is to say or do about a step.
@@ -53,6 +57,7 @@ pub enum Consequence {
     Resumed,
     /// Back in the queue for another attempt.
     Requeued,
+    Stalled,
     Ended,
     /// Tell the keeper what is wanted of it now.
     Instruct,
@@ -91,7 +96,13 @@ pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) ->
             life.paused = false;
             requeue(life, options, now)
         }
-        (Queued { .. } | Suspended { .. }, Unplaced | Claimed(_) | Recorded { .. } | Abandoned { .. }) => {
+        (Queued { not_before: Some(time) } | Suspended { until: time }, Hasten) if time > now => {
+            requeue(life, options, now)
+        }
+        (
+            Queued { .. } | Suspended { .. },
+            Hasten | Unplaced | Claimed(_) | Stalled | Recorded { .. } | Abandoned { .. },
+        ) => {
             vec![]
         }
 
@@ -101,7 +112,11 @@ pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) ->
         (Starting(place), end @ (Recorded { .. } | Abandoned { .. })) => {
             [start(life, place, None, now), step(life, options, end, now)].concat()
         }
-        (Running(_), Unplaced | Claimed(_)) => vec![],
+        (Running(_), Stalled) if life.stalled_attempt < life.attempt => {
+            life.stalled_attempt = life.attempt;
+            vec![Consequence::Stalled]
+        }
+        (Starting(_), Stalled) | (Running(_), Unplaced | Claimed(_) | Stalled) => vec![],
 
         (Running(_), Recorded { record, rebooted, report }) => {
             let at = record.ended_at.try_into().unwrap_or(now);
@@ -117,7 +132,9 @@ pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) ->
             conclude(life, options, now, Outcome::new(Phase::Interrupted, reason), false, report)
         }
 
-        (Starting(_) | Running(_), Placed(_) | FalseStart(_) | DependencyFailed(_) | Refused(_)) => vec![],
+        (Starting(_) | Running(_), Placed(_) | FalseStart(_) | DependencyFailed(_) | Refused(_) | Hasten) => {
+            vec![]
+        }
         (Starting(_) | Running(_), Stop { grace }) => {
             (life.stop, life.paused) = (Some(grace), false);
             vec![Consequence::Instruct]
@@ -218,6 +235,11 @@ fn outcome_of(record: Record, options: &Options, rebooted: bool) -> Outcome {
         None => return own,
         Some(Cause::Stop) => (Phase::Stopped, Reason::User),
         Some(Cause::Timeout) => (Phase::TimedOut, Reason::Timeout),
+        Some(Cause::Idle) => {
+            let silence = short_duration(options.idle_timeout.unwrap_or_default());
+            return Outcome { state: Phase::TimedOut, reason: Reason::Timeout, ..own }
+                .because(format!("it printed nothing for {silence}"));
+        }
         Some(Cause::External) if rebooted => (Phase::Interrupted, Reason::Reboot),
         Some(Cause::External) => (Phase::Interrupted, Reason::External),
         Some(Cause::OutOfMemory) => {

@@ -56,6 +56,11 @@ pub struct TaskOptions {
     #[serde(rename = "timeoutSeconds", deserialize_with = "from_json::seconds")]
     #[schemars(with = "Seconds", description = "end it after this long. wait: give up (default 50)")]
     pub timeout: Option<Duration>,
+    /// End it after this long without output; 0 is no limit
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    #[serde(rename = "idleTimeoutSeconds", deserialize_with = "from_json::seconds")]
+    #[schemars(with = "Seconds", description = "end it after this long without output")]
+    pub idle_timeout: Option<Duration>,
     /// Drop it and its log this long after its end, or never with "forever"
     #[arg(long, value_name = "DURATION")]
     #[serde(skip)]
@@ -99,6 +104,11 @@ pub struct TaskOptions {
     #[arg(long, value_name = "PATTERN", allow_hyphen_values = true, help_heading = WAKES)]
     #[schemars(description = "wake on this substring (any case) or /regex/flags. wait: return on it")]
     pub notify_pattern: Option<String>,
+    /// Wake once, after this long without output
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = WAKES)]
+    #[serde(rename = "notifyIdleSeconds", deserialize_with = "from_json::seconds")]
+    #[schemars(with = "Seconds", description = "wake once, after this long without output")]
+    pub notify_idle: Option<Duration>,
     /// Which output wakes [default: first-match-only with a pattern, else transition]
     #[arg(long, value_name = "MODE", help_heading = WAKES)]
     #[schemars(
@@ -230,6 +240,7 @@ impl TaskOptions {
             cwd,
             env,
             timeout,
+            idle_timeout,
             keep,
             input,
             stdin,
@@ -240,6 +251,7 @@ impl TaskOptions {
             no_notify_exit,
             notify_output,
             notify_pattern,
+            notify_idle,
             notify_mode,
             dedupe_key,
             post_to,
@@ -290,6 +302,8 @@ impl TaskOptions {
                 sentinels: (sentinels || no_sentinels).then_some(sentinels),
             },
             timeout: timeout.filter(|timeout| !timeout.is_zero()),
+            idle_timeout: idle_timeout.filter(|timeout| !timeout.is_zero()),
+            notify_idle: notify_idle.filter(|silence| !silence.is_zero()),
             keep,
             group,
             priority: priority.unwrap_or(0),
@@ -310,6 +324,7 @@ impl TaskOptions {
             location: Location::new(backend, slurm, on),
             schedule: None,
             batch: None,
+            rerun_of: None,
         };
         let mut environment = asker.environment;
         environment.env.extend(env);
@@ -364,6 +379,10 @@ pub struct Options {
     #[serde(skip_serializing_if = "is_default")]
     pub timeout: Option<Duration>,
     #[serde(skip_serializing_if = "is_default")]
+    pub idle_timeout: Option<Duration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub notify_idle: Option<Duration>,
+    #[serde(skip_serializing_if = "is_default")]
     pub keep: Option<Keep>,
     #[serde(skip_serializing_if = "is_default")]
     pub group: Option<String>,
@@ -398,6 +417,8 @@ pub struct Options {
     /// The first task of the batch that it came in. Its tasks may share a unit, in turn.
     #[serde(skip_serializing_if = "is_default")]
     pub batch: Option<TaskId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rerun_of: Option<TaskId>,
 }
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -464,6 +485,8 @@ impl Options {
             output: heir.gets(&self.output, &[Rerun, Schedule]),
             post: heir.gets(&self.post, &[Rerun, Schedule]),
             timeout: heir.gets(&self.timeout, &[Host, Rerun, Schedule]),
+            idle_timeout: heir.gets(&self.idle_timeout, &[Host, Rerun, Schedule]),
+            notify_idle: heir.gets(&self.notify_idle, &[Rerun, Schedule]),
             keep: heir.gets(&self.keep, &[Rerun, Schedule]),
             group: heir.gets(&self.group, &[Host, Rerun, Schedule]),
             priority: heir.gets(&self.priority, &[Host, Rerun, Schedule]),
@@ -481,6 +504,7 @@ impl Options {
             // In a rerun, a failure like the schedule's last would be told to nobody.
             schedule: heir.gets(&self.schedule, &[]),
             batch: heir.gets(&self.batch, &[Rerun]),
+            rerun_of: heir.gets(&self.rerun_of, &[]),
         }
     }
 }

@@ -99,6 +99,12 @@ impl Queue {
         self.entries.contains_key(&task)
     }
 
+    /// The task's group, if that is paused.
+    pub fn paused_group(&self, task: TaskId) -> Option<&str> {
+        let group = &self.entries.get(&task)?.group;
+        self.groups[group].rules.paused.then_some(group)
+    }
+
     pub fn unfinished(&self) -> usize {
         self.entries.len()
     }

@@ -38,6 +38,9 @@ pub struct Life {
     pub stop: Option<Duration>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub paused: bool,
+    /// The last attempt that has made its `stall` wake.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stalled_attempt: u32,
     /// Keepers that died before they claimed this run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub false_starts: u32,
@@ -93,7 +96,16 @@ pub struct Run {
 impl Life {
     pub fn new(not_before: Option<Timestamp>) -> Self {
         let state = State::Queued { not_before };
-        Self { state, attempt: 1, runs: Vec::new(), stop: None, paused: false, false_starts: 0, report: None }
+        Self {
+            state,
+            attempt: 1,
+            runs: Vec::new(),
+            stop: None,
+            paused: false,
+            stalled_attempt: 0,
+            false_starts: 0,
+            report: None,
+        }
     }
 
     pub fn phase(&self) -> Phase {
@@ -141,6 +153,12 @@ impl Life {
 impl Task {
     pub fn damage(&self) -> Option<String> {
         self.damage.map(|part| format!("the database cannot read its {part}"))
+    }
+
+    /// What is left for its current or next run, after the attempt's earlier ones.
+    pub fn timeout_of_run(&self) -> Option<Duration> {
+        let this_attempt = self.life.runs.iter().filter(|run| run.attempt == self.life.attempt);
+        Some(self.options.timeout?.saturating_sub(this_attempt.map(|run| run.duration).sum()))
     }
 
     /// Where the output of its last attempt starts.

@@ -49,12 +49,15 @@ pub struct TaskView {
     pub after: Vec<TaskId>,
     pub attempt: u32,
     pub schedule: Option<String>,
+    pub rerun_of: Option<TaskId>,
+    pub rerun_as: Option<TaskId>,
     pub post_to: Vec<String>,
     /// Only `status` fills this in.
     pub notifications: Vec<Delivery>,
     pub created_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
+    pub last_output_at: Option<Timestamp>,
     pub cpu_seconds: Option<f64>,
     pub memory_peak: Option<u64>,
     #[serde(flatten)]
@@ -133,11 +136,14 @@ impl TaskView {
             after: options.dependencies().map(|(other, _)| other).collect(),
             attempt: life.attempt,
             schedule: options.schedule.clone(),
+            rerun_of: options.rerun_of,
+            rerun_as: None,
             post_to: options.post.to.clone(),
             notifications: Vec::new(),
             created_at: task.created_at,
             started_at: life.runs.first().map(|run| run.started_at),
             ended_at: life.end().map(|(at, _)| at),
+            last_output_at: None,
             cpu_seconds: usages
                 .iter()
                 .map(|usage| usage.cpu_micros)
@@ -175,7 +181,10 @@ impl TaskView {
             (Some(outcome), _) if self.leftovers > 0 => {
                 format!("{} +{} left", outcome.summary(), self.leftovers)
             }
-            (Some(outcome), _) => outcome.summary(),
+            (Some(outcome), _) => match self.rerun_as.filter(|_| self.state != Phase::Completed) {
+                Some(rerun) => format!("{}, rerun as {rerun}", outcome.summary()),
+                None => outcome.summary(),
+            },
             (None, Some(Reason::UsageLimit)) => format!("{} (usage limit)", self.state),
             (None, _) => self.state.to_string(),
         }

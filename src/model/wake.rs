@@ -21,6 +21,7 @@ pub enum WakeKind {
     Exit,
     Output,
     Budget,
+    Stall,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,6 +56,10 @@ impl Wake {
                 write!(text, "{}.", detail.unwrap_or_default())
             }
             (WakeKind::Budget, ..) => write!(text, "has used up its output wakes. Read its log for more."),
+            (WakeKind::Stall, ..) => {
+                let silence = short_duration(task.options.notify_idle.unwrap_or_default());
+                write!(text, "has printed nothing for {silence}, and has not ended.")
+            }
             (.., Some(pattern)) => {
                 write!(text, "printed a match for {}.", text::first_bytes(&text::one_line(pattern), 160))
             }

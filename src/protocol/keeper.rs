@@ -26,6 +26,8 @@ pub enum Order {
     /// Asks the main process alone, a driver, to cancel what it follows.
     Cancel,
     Pause(bool),
+    /// In place of the assignment's.
+    Timeout(Option<Duration>),
     /// A repeat of `key` is answered again, but not written again.
     Input {
         key: String,
@@ -72,6 +74,8 @@ pub struct Assignment {
     pub environment: Environment,
     pub stdin: Stdin,
     pub timeout: Option<Duration>,
+    pub idle_timeout: Option<Duration>,
+    pub notify_idle: Option<Duration>,
     pub gentle: bool,
     pub log_max: Option<u64>,
     pub limits: Limits,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::amounts::parse_duration;
 use crate::model::bytes::Bytes;
 use crate::model::environment::Environment;
 use crate::model::location::Backend;
@@ -27,6 +28,14 @@ pub struct Submit(pub Box<Submission>);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Rerun(pub Selection);
+
+/// Answered with the tasks that such a request would act on, or with its refusal.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum DryRun {
+    Stop(Selection),
+    Rerun(Selection),
+    Clear(Selection),
+}
 
 /// What runs, the head of the queue, and the latest ends.
 #[derive(Debug, Serialize, Deserialize)]
@@ -84,16 +93,17 @@ pub struct Stop {
     pub shows_ends: bool,
 }
 
-/// Answered once it has taken effect.
+/// Answered once it has taken effect, with a notice if that is less than the user would think.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Pause {
-    pub tasks: Vec<TaskRef>,
+    pub tasks: Selection,
     pub paused: bool,
 }
 
+/// Answered as [`Pause`] is.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Set {
-    pub task: TaskRef,
+    pub tasks: Selection,
     pub setting: Setting,
 }
 
@@ -252,8 +262,9 @@ pub struct Submitted {
     pub wants_anchor: bool,
 }
 
-// Changes to a task's place in the queue.
+// What can be changed of a task that has not ended.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default)]
 #[group(required = true)]
 pub struct Setting {
     /// Higher goes first
@@ -262,9 +273,15 @@ pub struct Setting {
     /// Give it a priority above all that wait in its group
     #[arg(long, conflicts_with = "priority")]
     pub first: bool,
-    /// Move it to this group; in "default" it starts at once
+    /// Move it to this group; in "default" it waits for no slot
     #[arg(long, short)]
     pub group: Option<String>,
+    /// How long it may run in all; 0 is no limit
+    #[arg(long, short, value_name = "DURATION", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
+    /// End its wait for --delay, --at or its next attempt
+    #[arg(long)]
+    pub now: bool,
 }
 
 /// The tasks that meet every condition given.
@@ -291,6 +308,9 @@ pub struct Ends {
     /// With `shows_ends`: their exit wakes in the caller's inbox, now held. Acknowledge them once shown.
     pub wakes: Vec<WakeId>,
     pub notice: Option<String>,
+    /// A stop found nothing to end.
+    #[serde(default)]
+    pub were_over: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

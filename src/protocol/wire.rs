@@ -81,6 +81,7 @@ requests! {
     with fields {
         Submit: Submit => Submitted,
         Rerun: Rerun => Submitted,
+        DryRun: DryRun => Vec<TaskId>,
         Find: Find => Vec<TaskId>,
         Newest: Newest => Vec<TaskId>,
         Show: Show => Vec<TaskView>,
@@ -89,8 +90,8 @@ requests! {
         Wait: Wait => Ends,
         GroupChange: AwaitGroup => GroupView,
         Stop: Stop => Ends,
-        Pause: Pause => (),
-        Set: Set => (),
+        Pause: Pause => Option<String>,
+        Set: Set => Option<String>,
         Send: SendInput => (),
         Resize: Resize => (),
         Clear: Clear => u64,
@@ -99,7 +100,7 @@ requests! {
         Release: Release => (),
         Events: Events => Vec<EventEntry>,
         Revision: Revision => u64,
-        Group: ChangeGroup => (),
+        Group: ChangeGroup => Option<String>,
         Reported: Reported => (),
         Grace: Grace => Option<Duration>,
     }
@@ -138,7 +139,7 @@ requests! {
         Add: AddSchedule => (ScheduleView, Option<String>),
         Fire: FireSchedule => Submitted,
         Tick: Tick => (),
-        Pause: PauseSchedule => (),
+        Pause: PauseSchedule => Option<String>,
         Remove: RemoveSchedule => (),
     }
     without {

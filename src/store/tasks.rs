@@ -1,5 +1,6 @@
 //! Tasks and their environments.
 
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use jiff::Timestamp;
@@ -209,6 +210,11 @@ impl Store {
             self.rows(&format!("SELECT id {clauses}"), params_from_iter(values), |row| row.get(0))?;
         ids.sort();
         Ok(ids)
+    }
+
+    pub fn find_between(&self, ids: RangeInclusive<TaskId>) -> Result<Vec<TaskId>> {
+        let sql = "SELECT id FROM tasks WHERE id BETWEEN ? AND ? ORDER BY id";
+        self.rows(sql, [ids.start(), ids.end()], |row| row.get(0))
     }
 
     /// At most `most`, in the index's order: cheap however many there are.

@@ -169,7 +169,7 @@ fn on_task(app: &mut App, key: KeyCode) -> Option<Exit> {
         ),
         Char('p') => {
             let paused = task.state != Phase::Paused;
-            ask(app, Pause { tasks: vec![this], paused }, format!("{} task {id}", verb(paused)));
+            ask(app, Pause { tasks: only, paused }, format!("{} task {id}", verb(paused)));
         }
         Char('r') => confirm(app, format!("Run task {id} again?"), make_tasks(Rerun(only), "")),
         Char(key @ ('+' | '=' | '-')) => {
@@ -178,7 +178,7 @@ fn on_task(app: &mut App, key: KeyCode) -> Option<Exit> {
             app.tasks.get_mut(&id)?.priority = priority;
             ask(
                 app,
-                Set { task: this, setting: Setting { priority: Some(priority), ..Default::default() } },
+                Set { tasks: only, setting: Setting { priority: Some(priority), ..Default::default() } },
                 format!("task {id} has priority {priority}"),
             );
         }

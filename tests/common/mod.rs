@@ -118,6 +118,14 @@ impl Instance {
         succeeded(self.output(arguments))
     }
 
+    /// Its standard error; it must succeed.
+    pub fn remark(&self, arguments: &[&str]) -> String {
+        let output = self.output(arguments);
+        let remark = String::from_utf8_lossy(&output.stderr).into_owned();
+        assert!(output.status.success(), "{arguments:?}: {remark}");
+        remark
+    }
+
     /// Its one line of standard error; it must exit with `code`.
     pub fn fails(&self, arguments: &[&str], code: i32) -> String {
         let output = self.output(arguments);

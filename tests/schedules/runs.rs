@@ -161,3 +161,29 @@ fn a_replaced_or_removed_schedule_leaves_its_environment_in_no_file() {
     bgctl.ok(&["schedule", "remove", "x"]);
     assert!(!bgctl.state_holds("second-secret"));
 }
+
+#[test]
+#[ignore = "needs systemd"]
+fn a_bulk_rerun_takes_only_the_latest_run_of_a_schedule_that_still_stands() {
+    let bgctl = Scheduler::new();
+    let names = ["failing", "recovered", "removed", "paused", "changed"];
+    for name in names {
+        bgctl.add_idle(name, &["run", "test", "-e", name]);
+    }
+    let fire = |name| {
+        let id = bgctl.fire(name);
+        bgctl.wait(&id);
+        id
+    };
+    let [_, latest] = [names.map(fire), names.map(fire)];
+    bgctl.wait(bgctl.ok(&["rerun", &latest[1]]).trim());
+    fs::write(bgctl.path("recovered"), "").unwrap();
+    fire("recovered");
+    bgctl.ok(&["schedule", "remove", "removed"]);
+    bgctl.ok(&["schedule", "pause", "paused"]);
+    assert!(bgctl.remark(&["schedule", "pause", "paused"]).contains("already"));
+    bgctl.add_idle("changed", &["--force", "run", "true"]);
+    let rerun = bgctl.ok(&["rerun", "--state", "failed"]);
+    let originals: Vec<_> = rerun.lines().map(|id| bgctl.status(id)["rerun_of"].to_string()).collect();
+    assert_eq!(originals, latest[..1]);
+}

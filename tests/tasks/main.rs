@@ -4,10 +4,13 @@
 mod common;
 
 mod batches;
+mod bulk;
+mod changes;
 mod crashes;
 mod damage;
 mod ending;
 mod erasure;
+mod idle;
 mod input;
 mod listing;
 mod logs;

@@ -75,9 +75,7 @@ pub fn run(client: &mut Client, Args { name, when, overlap, force, job }: Args, 
     let submission = Box::new(submit::submission(jobs, options, &client.inbox)?);
     let times = next_times(&timing)?;
     let (view, notice) = send(client, AddSchedule { name, timing, overlap, submission, replaces: force })?;
-    if let Some(notice) = notice {
-        output::say(&notice);
-    }
+    output::remark(notice);
     report::describe(view, times, json)
 }
 

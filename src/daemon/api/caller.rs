@@ -15,7 +15,7 @@ use crate::daemon::schedules::Timers;
 use crate::error::Result;
 use crate::model::change::Change;
 use crate::model::{Inbox, TaskId, TaskRef};
-use crate::protocol::requests::Selection;
+use crate::protocol::requests::{Selection, Submitted};
 
 pub struct Parts {
     pub engine: Rc<Engine>,
@@ -70,6 +70,26 @@ impl Caller {
         lookup::select(tx, selection, &self.inbox)
     }
 
+    pub fn select_fit(
+        &self,
+        tx: &Transaction,
+        selection: &Selection,
+        judge: impl FnMut(TaskId) -> Result<Result<(), String>>,
+    ) -> Result<Vec<TaskId>> {
+        lookup::select_fit(tx, selection, &self.inbox, judge)
+    }
+
+    /// The reply to a request that has made these tasks.
+    pub async fn submitted(&self, ids: Vec<TaskId>) -> Result<Submitted> {
+        let paused =
+            self.transact(|tx| Ok(ids.iter().find_map(|&id| tx.queue().paused_group(id)).map(String::from)));
+        let paused = paused.await?.map(|group| {
+            format!("group '{group}' is paused, so nothing of it starts until bgctl group resume {group}")
+        });
+        let submitted = self.parts.logout.protect(&self.parts.engine, ids).await?;
+        Ok(Submitted { notice: join_notices([paused, submitted.notice]), ..submitted })
+    }
+
     /// A repeat after a daemon's death must mean the same tasks, whatever has begun or ended since.
     pub fn pin(
         &self,
@@ -91,4 +111,8 @@ impl Caller {
     pub fn known_holder(&self) -> Option<&Holder> {
         self.holder.get()
     }
+}
+
+pub fn join_notices(notices: [Option<String>; 2]) -> Option<String> {
+    notices.into_iter().flatten().reduce(|one, other| format!("{one}; {other}"))
 }

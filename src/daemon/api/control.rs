@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::task::{spawn_local, yield_now};
 
-use super::caller::Caller;
+use super::caller::{Caller, join_notices};
 use super::wait;
 use crate::daemon::engine::{Engine, Transaction};
 use crate::daemon::{clearing, lookup};
@@ -32,15 +32,16 @@ enum Stopped {
 
 pub async fn stop(caller: &Caller, Stop { tasks: selection, grace, shows_ends }: Stop) -> Result<Ends> {
     let holder = if shows_ends { Some(caller.holder().await?) } else { None };
-    let (ids, waiter, stopping) = caller
+    let (ids, were_over, waiter, stopping) = caller
         .transact(|tx| {
             let ids = caller.pin(tx, &selection, |tx| stoppable(tx, caller, &selection))?;
+            let were_over = !ids.iter().any(|&id| tx.is_live(id));
             let waiter = wait::add_waiter(tx, caller, &ids, None, holder);
             // Newest first, so that a task is stopped and not skipped for the one that it waits for.
             let mut newest_first = ids.clone();
             newest_first.sort_by(|one, other| other.cmp(one));
             let stopping = apply_to_all(tx, &caller.parts.engine, newest_first, Event::Stop { grace })?;
-            Ok((ids, waiter, stopping))
+            Ok((ids, were_over, waiter, stopping))
         })
         .await?;
     stopping.await?;
@@ -60,7 +61,7 @@ pub async fn stop(caller: &Caller, Stop { tasks: selection, grace, shows_ends }:
         };
         caller.until(page.iter().copied().map(Change::Task), check).await?;
     }
-    caller.transact(|tx| Ok(Ends { notice, ..wait::ends(tx, caller, &waiter, ids)? })).await
+    caller.transact(|tx| Ok(Ends { notice, were_over, ..wait::ends(tx, caller, &waiter, ids)? })).await
 }
 
 /// The first page changes in this transaction, and the rest in later ones, between which other clients
@@ -87,11 +88,17 @@ fn apply_to_all(
 }
 
 /// Named tasks, or those of a group or inbox that are unfinished or have leftovers.
-fn stoppable(tx: &Transaction, caller: &Caller, selection: &Selection) -> Result<Vec<TaskId>> {
+pub fn stoppable(tx: &Transaction, caller: &Caller, selection: &Selection) -> Result<Vec<TaskId>> {
     if !selection.tasks.is_empty() {
         return caller.select(tx, selection);
     }
-    let mut ids = caller.select(tx, &Selection { states: Phase::UNFINISHED.into(), ..selection.clone() })?;
+    let is_asked_for = |phase: &Phase| selection.states.is_empty() || selection.states.contains(phase);
+    let states: Vec<_> = Phase::UNFINISHED.into_iter().filter(is_asked_for).collect();
+    let mut ids = if states.is_empty() {
+        Vec::new()
+    } else {
+        caller.select(tx, &Selection { states, ..selection.clone() })?
+    };
     let filter = lookup::filter(tx, selection)?;
     for id in tx.pool().tasks().filter(|id| !tx.queue().contains(*id)) {
         if tx.store().matches(filter, id)? {
@@ -126,26 +133,18 @@ fn how_stopped(tx: &mut Transaction, id: TaskId, grace: Duration) -> Result<Opti
     Ok((!tx.pool().has(id)).then_some(Stopped::Wholly))
 }
 
-pub async fn pause(caller: &Caller, Pause { tasks, paused }: Pause) -> Result<()> {
-    let (ids, pausing) = caller
+pub async fn pause(caller: &Caller, Pause { tasks, paused }: Pause) -> Result<Option<String>> {
+    let (ids, notice, pausing) = caller
         .transact(|tx| {
-            let ids = caller.select(tx, &Selection::of(tasks))?;
-            for &id in &ids {
-                if !tx.queue().contains(id) {
-                    return Err(Error::failed(format!(
-                        "task {id} has ended; bgctl rerun {id} runs it again"
-                    )));
-                } else if paused && tx.pool().has(id) && !tx.task(id)?.options.location.is_here() {
-                    return Err(Error::failed(format!(
-                        "task {id} runs on another machine, and cannot be paused from here"
-                    )));
-                }
-            }
+            let ids =
+                caller.pin(tx, &tasks, |tx| caller.select_fit(tx, &tasks, |id| pausable(tx, id, paused)))?;
+            let notice = notice_of_pause(tx, &ids, paused)?;
             let event = if paused { Event::Pause } else { Event::Resume };
-            Ok((ids.clone(), apply_to_all(tx, &caller.parts.engine, ids, event)?))
+            Ok((ids.clone(), notice, apply_to_all(tx, &caller.parts.engine, ids, event)?))
         })
         .await?;
     pausing.await?;
+    let wait = caller.transact(|tx| if paused { Ok(None) } else { lookup::lasting_wait(tx, &ids) }).await?;
     for id in ids {
         let has_taken_effect = |tx: &mut Transaction| {
             let life = if tx.pool().has(id) { tx.task(id)?.life } else { return Ok(Some(())) };
@@ -155,7 +154,34 @@ pub async fn pause(caller: &Caller, Pause { tasks, paused }: Pause) -> Result<()
         };
         caller.until([Change::Task(id)], has_taken_effect).await?;
     }
-    Ok(())
+    Ok(join_notices([notice, wait]))
+}
+
+fn pausable(tx: &Transaction, id: TaskId, paused: bool) -> Result<Result<(), String>> {
+    Ok(if !tx.queue().contains(id) {
+        Err(format!("task {id} has ended; bgctl rerun {id} runs it again"))
+    } else if paused && tx.pool().has(id) && !tx.task(id)?.options.location.is_here() {
+        Err(format!("task {id} runs on another machine, and cannot be paused from here"))
+    } else {
+        Ok(())
+    })
+}
+
+/// If it would change nothing.
+fn notice_of_pause(tx: &Transaction, ids: &[TaskId], paused: bool) -> Result<Option<String>> {
+    for &id in ids {
+        let life = tx.task(id)?.life;
+        if if paused { !life.paused } else { life.phase() == Phase::Paused } {
+            return Ok(None);
+        }
+    }
+    Ok(Some(match (ids, paused) {
+        ([], _) => "no unfinished task matches, so none was changed".into(),
+        ([id], true) => format!("task {id} was paused already"),
+        ([id], false) => format!("task {id} is not paused"),
+        (_, true) => "they were all paused already".into(),
+        (_, false) => "none of them is paused".into(),
+    }))
 }
 
 pub async fn send(caller: &Caller, SendInput { task, bytes, close }: SendInput) -> Result<()> {
@@ -204,18 +230,13 @@ pub async fn clear(caller: &Caller, Clear(selection): Clear) -> Result<u64> {
     Ok(ids.len() as u64)
 }
 
-fn clearable(tx: &Transaction, caller: &Caller, selection: &Selection) -> Result<Vec<TaskId>> {
-    let mut ids = Vec::new();
-    for id in caller.select(tx, selection)? {
-        if !tx.queue().contains(id) && lookup::leftovers(tx, id)?.is_none() {
-            ids.push(id);
-        } else if !selection.tasks.is_empty() {
-            return Err(Error::failed(format!(
-                "task {id} has not ended, or has leftovers; bgctl stop {id} first"
-            )));
-        }
-    }
-    Ok(ids)
+pub fn clearable(tx: &Transaction, caller: &Caller, selection: &Selection) -> Result<Vec<TaskId>> {
+    caller.select_fit(tx, selection, |id| {
+        let is_over = !tx.queue().contains(id) && lookup::leftovers(tx, id)?.is_none();
+        Ok(is_over
+            .then_some(())
+            .ok_or_else(|| format!("task {id} has not ended, or has leftovers; bgctl stop {id} first")))
+    })
 }
 
 pub async fn reported(caller: &Caller, Reported(task): Reported) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Groups, and a task's place in the queue.
+//! Groups.
 
 use super::caller::Caller;
 use crate::error::{Error, Result};
@@ -6,7 +6,7 @@ use crate::model::change::Change;
 use crate::model::options::DEFAULT_GROUP;
 use crate::model::queue::Group;
 use crate::model::view::GroupView;
-use crate::protocol::requests::{AwaitGroup, ChangeGroup, ListGroups, RuleChange, Set};
+use crate::protocol::requests::{AwaitGroup, ChangeGroup, ListGroups, RuleChange};
 
 pub async fn list(caller: &Caller, _: ListGroups) -> Result<Vec<GroupView>> {
     caller.transact(|tx| Ok(tx.queue().groups().map(|(name, group)| view(name, group)).collect())).await
@@ -24,7 +24,7 @@ pub async fn await_change(
         .await
 }
 
-pub async fn change(caller: &Caller, ChangeGroup { name, change }: ChangeGroup) -> Result<()> {
+pub async fn change(caller: &Caller, ChangeGroup { name, change }: ChangeGroup) -> Result<Option<String>> {
     let changed = caller.transact(|tx| {
         tx.once(&caller.key, |tx| {
             let (rules, unfinished) = match tx.group(&name) {
@@ -37,36 +37,14 @@ pub async fn change(caller: &Caller, ChangeGroup { name, change }: ChangeGroup) 
                 None if unfinished > 0 => Err(Error::failed(format!(
                     "group '{name}' has unfinished tasks; wait for them or stop them first"
                 ))),
-                rules => tx.set_group(&name, rules),
+                Some(new) if new == rules && tx.group(&name).is_ok() => {
+                    Ok(Some(format!("group '{name}' is like that already")))
+                }
+                rules => tx.set_group(&name, rules).map(|()| None),
             }
         })
     });
     changed.await
-}
-
-pub async fn move_task(caller: &Caller, Set { task, setting }: Set) -> Result<()> {
-    let moved = caller.transact(|tx| {
-        let task = tx.task(caller.resolve(tx, &task)?)?;
-        let (id, life, options) = (task.id, &task.life, &task.options);
-        if life.end().is_some() {
-            return Err(Error::failed(format!(
-                "task {id} has ended, so its place in the queue no longer counts"
-            )));
-        } else if let Some(damage) = task.damage() {
-            return Err(Error::failed(format!("cannot change task {id}: {damage}")));
-        } else if (!options.location.is_here() && life.resumes())
-            || (setting.group.is_some() && life.place().is_some())
-            || options.location.host().is_some()
-        {
-            return Err(Error::failed(format!("task {id} has left this machine's queue")));
-        }
-        let group = setting.group.or(options.group.clone());
-        let top = tx.group(group.as_deref().unwrap_or(DEFAULT_GROUP))?.top_priority();
-        let priority =
-            if setting.first { top.saturating_add(1) } else { setting.priority.unwrap_or(options.priority) };
-        tx.move_in_queue(task, group, priority)
-    });
-    moved.await
 }
 
 fn view(name: &str, group: &Group) -> GroupView {

@@ -4,11 +4,13 @@ pub mod caller;
 mod control;
 mod conversations;
 mod daemon;
+mod dry_run;
 mod groups;
 mod notifications;
 mod queries;
 mod rerun;
 mod schedules;
+mod set;
 mod submit;
 mod wait;
 mod wakes;
@@ -27,6 +29,7 @@ pub async fn route(caller: &Caller, call: Call) -> Result<Vec<u8>> {
     match call {
         Call::Submit(request) => handle(caller, request, submit::submit).await,
         Call::Rerun(request) => handle(caller, request, rerun::rerun).await,
+        Call::DryRun(request) => handle(caller, request, dry_run::dry_run).await,
 
         Call::Overview => handle(caller, GetOverview, queries::overview).await,
         Call::Listing => handle(caller, GetListing, queries::listing).await,
@@ -41,6 +44,7 @@ pub async fn route(caller: &Caller, call: Call) -> Result<Vec<u8>> {
         Call::Wait(request) => handle(caller, request, wait::wait).await,
         Call::Stop(request) => handle(caller, request, control::stop).await,
         Call::Pause(request) => handle(caller, request, control::pause).await,
+        Call::Set(request) => handle(caller, request, set::set).await,
         Call::Send(request) => handle(caller, request, control::send).await,
         Call::Resize(request) => handle(caller, request, control::resize).await,
         Call::Clear(request) => handle(caller, request, control::clear).await,
@@ -50,7 +54,6 @@ pub async fn route(caller: &Caller, call: Call) -> Result<Vec<u8>> {
         Call::Groups => handle(caller, ListGroups, groups::list).await,
         Call::Group(request) => handle(caller, request, groups::change).await,
         Call::GroupChange(request) => handle(caller, request, groups::await_change).await,
-        Call::Set(request) => handle(caller, request, groups::move_task).await,
 
         Call::TakeWakes(request) => handle(caller, request, wakes::take).await,
         Call::Ack(request) => handle(caller, request, wakes::acknowledge).await,

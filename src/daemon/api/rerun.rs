@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::caller::Caller;
+use super::caller::{Caller, join_notices};
 use crate::config::Settings;
 use crate::daemon::admission::{self, Inspected};
 use crate::daemon::engine::Transaction;
@@ -14,52 +14,102 @@ use crate::error::{Context, Error, Result};
 use crate::model::environment::Environment;
 use crate::model::options::{Dependency, Options};
 use crate::model::outcome::Phase;
+use crate::model::schedule::Schedule;
 use crate::model::spec::{Job, Submission};
+use crate::model::task::Task;
 use crate::model::{TaskId, TaskRef};
 use crate::protocol::requests::{PAGE, Rerun, Selection, Submitted};
-use crate::store::tasks::Filter;
+use crate::store::tasks::{EnvironmentId, Filter};
 
 /// What a finished task was, as far as a new one needs it.
 struct Original {
+    id: TaskId,
     job: Job,
     options: Options,
     environment: Arc<Environment>,
 }
 
+/// One that has been judged fit, with the task that it replaces.
+type Judged = (TaskId, Submission, EnvironmentId);
+
 pub async fn rerun(caller: &Caller, Rerun(selection): Rerun) -> Result<Submitted> {
     let prepared = prepare(caller, &selection).await;
-    let ids =
-        caller.transact(|tx| tx.once(&caller.key, |tx| replace(tx, caller, &selection, prepared?))).await?;
-    caller.parts.logout.protect(&caller.parts.engine, ids).await
+    let made = caller.transact(|tx| {
+        tx.once(&caller.key, |tx| {
+            let judged = judge(tx, caller, &selection, prepared?)?;
+            replace(tx, judged)
+        })
+    });
+    let submitted = caller.submitted(made.await?).await?;
+    let left_out = caller.transact(|tx| left_out(tx, &selection)).await?;
+    Ok(Submitted { notice: join_notices([left_out, submitted.notice]), ..submitted })
+}
+
+pub async fn foretell(caller: &Caller, selection: &Selection) -> Result<Vec<TaskId>> {
+    let prepared = prepare(caller, selection).await?;
+    let judged = caller.transact(|tx| judge(tx, caller, selection, prepared)).await?;
+    Ok(judged.into_iter().map(|(id, ..)| id).collect())
+}
+
+fn choose(tx: &Transaction, caller: &Caller, selection: &Selection) -> Result<Vec<TaskId>> {
+    if selection.tasks.is_empty() {
+        return tx.store().find(Filter { not_rerun: true, ..lookup::filter(tx, selection)? });
+    }
+    caller
+        .select_fit(tx, selection, |id| Ok(if tx.queue().contains(id) { Err(not_ended(id)) } else { Ok(()) }))
+}
+
+fn not_ended(id: TaskId) -> String {
+    format!("task {id} has not ended; wait for it or stop it first")
+}
+
+/// A later run of its schedule has taken its place, or the schedule has been removed, paused or changed.
+fn is_outdated(tx: &Transaction, task: &Task) -> Result<bool> {
+    let mut first = task.clone();
+    while let Some(earlier) = first.options.rerun_of.map(|id| tx.store().task(id)).transpose()?.flatten() {
+        first = earlier;
+    }
+    let Some(name) = &first.options.schedule else { return Ok(false) };
+    let is_latest = |schedule: Schedule| {
+        !schedule.paused && schedule.record.last.is_some_and(|(last, _)| last == first.id)
+    };
+    Ok(!tx.store().schedule(name)?.is_some_and(is_latest)
+        || tx.store().schedule_submission(name)?.is_none_or(|submission| submission.jobs != [first.job]))
+}
+
+/// What the filter would have taken without its inbox.
+fn left_out(tx: &Transaction, selection: &Selection) -> Result<Option<String>> {
+    let Some(inbox) = &selection.inbox else { return Ok(None) };
+    let filter = Filter { not_rerun: true, ..lookup::filter(tx, selection)? };
+    let others = tx.store().find(Filter { inbox: None, ..filter })?.len() - tx.store().find(filter)?.len();
+    Ok((others > 0).then(|| format!("left out: {others} outside the inbox '{inbox}', which --all takes in")))
 }
 
 /// A page at a time, so that other clients get their turn.
 async fn prepare(caller: &Caller, selection: &Selection) -> Result<Vec<(TaskId, Inspected)>> {
-    let ids = caller
-        .transact(|tx| match selection.tasks[..] {
-            [] => tx.store().find(Filter { not_rerun: true, ..lookup::filter(tx, selection)? }),
-            _ => caller.select(tx, selection),
-        })
-        .await?;
+    let ids = caller.transact(|tx| choose(tx, caller, selection)).await?;
     let mut prepared = Vec::new();
     for page in ids.chunks(PAGE) {
         let settings = caller.parts.engine.refresh_settings()?;
-        let originals = caller.transact(|tx| read(tx, page)).await?;
-        let inspect_all =
-            move || originals.into_iter().map(|original| inspect(original, &settings)).collect();
+        let originals = caller.transact(|tx| read(tx, page, selection)).await?;
+        let inspect_all = move || {
+            originals.into_iter().map(|original| Ok((original.id, inspect(original, &settings)?))).collect()
+        };
         let inspected: Result<Vec<_>> =
             tokio::task::spawn_blocking(inspect_all).await.context("cannot check the tasks")?;
-        prepared.extend(page.iter().copied().zip(inspected?));
+        prepared.extend(inspected?);
     }
     Ok(prepared)
 }
 
-fn read(tx: &Transaction, ids: &[TaskId]) -> Result<Vec<Original>> {
+fn read(tx: &Transaction, ids: &[TaskId], selection: &Selection) -> Result<Vec<Original>> {
     let (mut originals, mut environments) = (Vec::new(), HashMap::new());
     for &id in ids {
         let task = tx.task(id)?;
         if task.life.end().is_none() {
-            return Err(Error::failed(format!("task {id} has not ended; wait for it or stop it first")));
+            return Err(Error::failed(not_ended(id)));
+        } else if selection.tasks.is_empty() && is_outdated(tx, &task)? {
+            continue;
         }
         let stored = tx.store().environment_id(id)?;
         if let Entry::Vacant(unread) = environments.entry(stored) {
@@ -70,13 +120,14 @@ fn read(tx: &Transaction, ids: &[TaskId]) -> Result<Vec<Original>> {
                 "the database cannot read all of task {id}; start it anew, or clear it"
             )));
         };
-        originals.push(Original { options: task.options.for_rerun(), job: task.job, environment });
+        originals.push(Original { id, options: task.options.for_rerun(), job: task.job, environment });
     }
     Ok(originals)
 }
 
 /// It may block. The environment is left out of the result, since there may be a great many.
-fn inspect(Original { job, options, environment }: Original, settings: &Settings) -> Result<Inspected> {
+fn inspect(Original { id, job, options, environment }: Original, settings: &Settings) -> Result<Inspected> {
+    let options = Options { rerun_of: Some(id), ..options };
     let job = match job {
         Job::Watch(target) => Job::Watch(drivers::watch::target::renewed(target)?),
         other => other,
@@ -86,13 +137,13 @@ fn inspect(Original { job, options, environment }: Original, settings: &Settings
     Ok(Inspected { submission: Submission { environment: Environment::default(), ..submission }, findings })
 }
 
-fn replace(
-    tx: &mut Transaction,
+fn judge(
+    tx: &Transaction,
     caller: &Caller,
     selection: &Selection,
     prepared: Vec<(TaskId, Inspected)>,
-) -> Result<Vec<TaskId>> {
-    let (order, together): (Vec<_>, HashSet<_>) = prepared.iter().map(|(id, _)| (*id, *id)).unzip();
+) -> Result<Vec<Judged>> {
+    let together: HashSet<_> = prepared.iter().map(|(id, _)| *id).collect();
     let mut judged = Vec::new();
     for (id, mut inspected) in prepared {
         // Another client may have rerun or cleared it meanwhile.
@@ -109,6 +160,12 @@ fn replace(
         inspected.judge(tx, &caller.parts.backends, &caller.inbox)?;
         judged.push((id, inspected.submission, environment));
     }
+    Ok(judged)
+}
+
+/// Returns the new ids in the order of the old.
+fn replace(tx: &mut Transaction, mut judged: Vec<Judged>) -> Result<Vec<TaskId>> {
+    let order: Vec<_> = judged.iter().map(|(id, ..)| *id).collect();
     judged.sort_by_key(|(id, ..)| *id);
     let mut replacements = HashMap::new();
     for (id, Submission { jobs, mut options, .. }, environment) in judged {

@@ -93,12 +93,12 @@ fn put(tx: &Transaction, name: &str, contents: Option<(Schedule, Submission)>) -
 }
 
 /// Resuming also mends a timer that was changed by hand.
-pub async fn pause(caller: &Caller, PauseSchedule { name, paused }: PauseSchedule) -> Result<()> {
+pub async fn pause(caller: &Caller, PauseSchedule { name, paused }: PauseSchedule) -> Result<Option<String>> {
     let timers = &caller.parts.timers;
     let turn = timers.take_turn().await;
     let known = caller.transact(|tx| schedules::get(tx, &name)).await?;
     if !paused && !timers.has_drifted(&name, &known.timing).await? && !known.paused {
-        return Ok(());
+        return Ok(Some(format!("schedule {name} is not paused")));
     }
     caller
         .transact(|tx| {
@@ -109,10 +109,10 @@ pub async fn pause(caller: &Caller, PauseSchedule { name, paused }: PauseSchedul
         })
         .await?;
     if !paused {
-        return timers.update(&name, &turn).await;
+        return timers.update(&name, &turn).await.map(|()| None);
     }
     timers.retire(&name, &turn).await;
-    Ok(())
+    Ok(known.paused.then(|| format!("schedule {name} was paused already")))
 }
 
 pub async fn remove(caller: &Caller, RemoveSchedule(name): RemoveSchedule) -> Result<()> {
@@ -132,7 +132,7 @@ pub async fn remove(caller: &Caller, RemoveSchedule(name): RemoveSchedule) -> Re
 pub async fn fire(caller: &Caller, FireSchedule(name): FireSchedule) -> Result<Submitted> {
     let parts = &caller.parts;
     let ids = schedules::fire(&parts.engine, &parts.backends, &caller.key, &name, Trigger::User).await?;
-    parts.logout.protect(&parts.engine, ids).await
+    caller.submitted(ids).await
 }
 
 pub async fn tick(caller: &Caller, Tick(name): Tick) -> Result<()> {

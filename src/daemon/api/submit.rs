@@ -14,5 +14,5 @@ pub async fn submit(caller: &Caller, Submit(submission): Submit) -> Result<Submi
             inspected.store(tx)
         })
     });
-    parts.logout.protect(&parts.engine, ids.await?).await
+    caller.submitted(ids.await?).await
 }

@@ -23,6 +23,7 @@ pub(super) enum Happening<'a> {
     Paused,
     Resumed,
     OutputMatched,
+    Stalled,
     Ended(&'a Outcome),
 }
 
@@ -35,6 +36,7 @@ impl Transaction {
             Happening::Paused => "paused",
             Happening::Resumed => "resumed",
             Happening::OutputMatched => "output_matched",
+            Happening::Stalled => "stalled",
             Happening::Ended(outcome) => &outcome.state.to_string(),
         };
         self.note(
@@ -58,6 +60,12 @@ impl Transaction {
             self.post(task, &Message::matched(task, &tail, Timestamp::now()))?;
         }
         self.add_wake(WakeKind::Output, task, tail)
+    }
+
+    pub(super) fn announce_stall(&mut self, task: &Task) -> Result<()> {
+        self.add_event(task.id, Happening::Stalled)?;
+        let tail = log_tail(task, self.settings.last_good().wakes.rules().tail_chars);
+        self.add_wake(WakeKind::Stall, task, tail)
     }
 
     pub(super) fn announce_end(&mut self, task: &Task) -> Result<()> {

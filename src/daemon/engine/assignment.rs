@@ -29,8 +29,6 @@ pub fn new(
             (driver, None, brief(state, task, travelling, stdin)?)
         }
     };
-    let this_attempt = task.life.runs.iter().filter(|run| run.attempt == task.life.attempt);
-    let used = this_attempt.map(|run| run.duration).sum();
     let assignment = Assignment {
         task: task.id.0,
         run: task.life.run_number(),
@@ -39,7 +37,9 @@ pub fn new(
         cwd: options.cwd.clone(),
         environment,
         stdin,
-        timeout: options.timeout.map(|timeout| timeout.saturating_sub(used)),
+        timeout: task.timeout_of_run(),
+        idle_timeout: options.idle_timeout,
+        notify_idle: options.notify_idle,
         gentle: options.gentle,
         log_max: options.log_max,
         limits: options.limits,
@@ -50,7 +50,14 @@ pub fn new(
         return Ok(assignment);
     }
     // These are the other machine's to enforce.
-    Ok(Assignment { cwd: "/".into(), timeout: None, gentle: false, limits: Limits::default(), ..assignment })
+    Ok(Assignment {
+        cwd: "/".into(),
+        timeout: None,
+        idle_timeout: None,
+        gentle: false,
+        limits: Limits::default(),
+        ..assignment
+    })
 }
 
 /// One that describes this task alone also belongs in the client's `NOT_INHERITED`.

@@ -106,7 +106,9 @@ impl Transaction {
             Some(_) => Order::Cancel,
             None => Order::Pause(task.life.paused),
         };
-        self.effects.push(Effect::Order { keeper: place.keeper.clone(), order });
+        let timeout = task.options.location.is_here().then(|| Order::Timeout(task.timeout_of_run()));
+        let orders = timeout.into_iter().chain([order]);
+        self.effects.extend(orders.map(|order| Effect::Order { keeper: place.keeper.clone(), order }));
     }
 
     pub(super) fn hold_up_starts(&mut self, cause: String) {

@@ -71,6 +71,7 @@ impl Transaction {
                 Consequence::Resumed => self.add_event(task.id, Happening::Resumed)?,
                 Consequence::Requeued => self.add_event(task.id, Happening::Queued)?,
                 Consequence::Paused => self.announce_pause(task)?,
+                Consequence::Stalled => self.announce_stall(task)?,
                 Consequence::Ended => self.announce_end(task)?,
                 Consequence::Instruct => self.instruct(task),
             }
@@ -78,12 +79,11 @@ impl Transaction {
         Ok(())
     }
 
-    pub fn move_in_queue(&mut self, mut task: Task, group: Option<String>, priority: i32) -> Result<()> {
-        let earlier_group = task.options.group().to_owned();
-        let options = Rc::make_mut(&mut task.options);
-        (options.group, options.priority) = (group, priority);
-        self.store.save_options(&task, &earlier_group)?;
+    pub fn change_options(&mut self, mut task: Task, options: Options) -> Result<()> {
+        let earlier = std::mem::replace(&mut task.options, Rc::new(options));
+        self.store.save_options(&task, earlier.group())?;
         self.queue.update(&task, Timestamp::now());
+        self.instruct(&task);
         self.is_dispatch_due = true;
         Ok(())
     }

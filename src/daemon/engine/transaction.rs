@@ -140,6 +140,11 @@ impl Transaction {
         })
     }
 
+    /// It has not ended, or still has processes.
+    pub fn is_live(&self, id: TaskId) -> bool {
+        self.queue.contains(id) || self.pool.has(id)
+    }
+
     pub fn log_path(&self, id: TaskId) -> String {
         self.host.paths.state.join(log::path(id.0)).to_string_lossy().into_owned()
     }
