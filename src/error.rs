@@ -23,6 +23,8 @@ pub enum Kind {
     Timeout,
     /// The daemon has no descriptor to spare for a client that waits, which is to ask again.
     Busy,
+    /// The daemon cannot give a task its caller's world. The caller is to start a zygote, and ask again.
+    NeedsZygote,
     /// Whoever read the output has gone.
     ClosedPipe,
     #[serde(other)]
@@ -44,7 +46,7 @@ impl Error {
 
     pub fn exit_code(&self) -> u8 {
         match self.kind {
-            Kind::Failed | Kind::Store | Kind::Busy => 1,
+            Kind::Failed | Kind::Store | Kind::Busy | Kind::NeedsZygote => 1,
             Kind::Usage => 2,
             Kind::Timeout => 75,
             Kind::NoProgram => 127,

@@ -1,9 +1,10 @@
-//! Starting keepers: in transient units, or as plain processes. A backend does nothing else.
+//! Starting keepers: in transient units, as plain processes, or through a zygote. A backend does nothing else.
 
 pub mod login;
 pub mod manager;
 pub mod needs;
 mod systemd;
+pub mod zygote;
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -57,6 +58,7 @@ impl Backends {
         needs::check().map_err(|lack| Failure::Refused(lack.to_string()))?;
         match (profile, &self.manager) {
             (Profile::Process, _) => self.start_process(name, link).map(Some),
+            (Profile::Zygote(id, unit), _) => zygote::launch(self, id, name, unit, link).await.map(|()| None),
             (Profile::Unit { gentle, limits }, Ok(manager)) => {
                 self.start_unit(manager, name, gentle, limits, &link).await.map(|()| None)
             }

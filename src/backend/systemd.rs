@@ -32,7 +32,8 @@ pub fn service<'a>(
 ) -> Result<Properties<'a>, Failure> {
     let mut properties: Properties = manager::service("bgctl task", keeper, name, state)?;
     properties.extend([
-        // The keeper must outlive what the OOM killer takes.
+        // The keeper passes a SIGTERM on itself, and must outlive what the OOM killer takes.
+        ("KillMode", "mixed".into()),
         ("OOMPolicy", "continue".into()),
         // The manager holds this until the unit is dead, so its end tells of a keeper that never ran.
         ("StandardInputFileDescriptor", Variant::Fd(Fd::from(link.as_fd()))),
@@ -42,7 +43,7 @@ pub fn service<'a>(
     Ok(properties)
 }
 
-/// Where a keeper's unit lies, what it may use and how it ends.
+/// Where a keeper's unit lies, what it may use and how it ends, be it a service or a scope.
 pub async fn resources(
     manager: &Manager,
     gentle: bool,
@@ -53,8 +54,6 @@ pub async fn resources(
     }
     let mut properties = vec![
         ("Slice", if gentle { GENTLE_SLICE } else { SLICE }.into()),
-        // The keeper passes a SIGTERM on itself.
-        ("KillMode", "mixed".into()),
         ("TimeoutStopUSec", STOP_TIMEOUT_MICROS.into()),
         // The default counts threads, and would fail a command that runs in the caller's shell.
         ("TasksMax", limits.max_procs.map_or(u64::MAX, |most| most.saturating_add(1)).into()),

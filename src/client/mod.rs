@@ -4,6 +4,7 @@
 pub mod caller;
 pub mod follow;
 pub mod inbox;
+mod zygote;
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::Shutdown;
@@ -14,6 +15,7 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
+use nix::sys::socket::{UnixCredentials, getsockopt, sockopt};
 use rustix::fs::{Mode, OFlags};
 
 use crate::config::paths::{self, Paths};
@@ -28,6 +30,9 @@ use crate::sys::crash;
 
 /// A daemon that dies this often, each time within a second, is dying of the request.
 const MOST_QUICK_DEATHS: u32 = 25;
+
+/// A new daemon dismisses a zygote that has no task yet.
+const MOST_ZYGOTES: u32 = 5;
 
 /// Past its limit on open files, a daemon has its clients wait outside.
 const BUSY_RETRY: Duration = Duration::from_millis(500);
@@ -158,15 +163,17 @@ impl Client {
         key: String,
         deadline: Option<Instant>,
     ) -> Result<R::Reply> {
+        let request = request.into_call();
         let mut envelope = Envelope {
             version: crate::VERSION.into(),
             key,
             inbox: self.inbox.clone(),
             patience: None,
             repeats: 0,
-            request: request.into_call(),
+            origin: request.needs_origin().then(zygote::origin).transpose()?,
+            request,
         };
-        let mut quick_deaths = 0;
+        let (mut quick_deaths, mut zygotes) = (0, 0);
         while quick_deaths < MOST_QUICK_DEATHS {
             let began = Instant::now();
             envelope.patience = deadline.map(|deadline| deadline.saturating_duration_since(began));
@@ -186,6 +193,12 @@ impl Client {
                         self.connection = None;
                         self.check_not_cancelled(None)?;
                         std::thread::sleep(envelope.patience.unwrap_or(BUSY_RETRY).min(BUSY_RETRY));
+                        continue;
+                    }
+                    Err(Error { kind: Kind::NeedsZygote, message }) if zygotes < MOST_ZYGOTES => {
+                        zygotes += 1;
+                        zygote::look_around(&mut envelope)?;
+                        zygote::start(&self.paths, &envelope.key).context(message)?;
                         continue;
                     }
                     outcome => return outcome,
@@ -225,9 +238,7 @@ impl Client {
 
     fn adopt(&mut self, socket: UnixStream) -> Result<()> {
         // The request carries the caller's environment.
-        if rustix::net::sockopt::socket_peercred(&socket).map_err(io::Error::from)?.uid
-            != rustix::process::geteuid()
-        {
+        if peer(&socket)?.uid() != rustix::process::geteuid().as_raw() {
             return Err(Error::failed(format!(
                 "{} belongs to another user; set HOME or BGCTL_HOME",
                 self.paths.state.display()
@@ -253,6 +264,11 @@ impl Client {
             _ => Ok(()),
         }
     }
+}
+
+/// Its pid is 0 if it is outside this process namespace, which rustix cannot represent.
+pub fn peer(socket: &UnixStream) -> io::Result<UnixCredentials> {
+    Ok(getsockopt(socket, sockopt::PeerCredentials)?)
 }
 
 /// Through a descriptor of the folder, since a socket's path holds only 108 bytes.

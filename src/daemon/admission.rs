@@ -9,13 +9,12 @@ use super::engine::{Engine, Transaction};
 use super::{journal, lookup, notifier};
 use crate::backend::Backends;
 use crate::config::Settings;
-use crate::error::{Context, Error, Kind, Result};
-use crate::model::bytes::Bytes;
+use crate::error::{Context, Error, Result};
 use crate::model::location::{Backend, Location};
 use crate::model::options::{Dependency, Options, Stdin};
 use crate::model::pattern::Pattern;
-use crate::model::spec::{Job, Submission};
-use crate::model::{Inbox, TaskId, TaskRef, text};
+use crate::model::spec::{Findings, Job, Submission};
+use crate::model::{Inbox, TaskId, TaskRef};
 use crate::protocol::requests::LARGEST_BATCH;
 use crate::sys::files;
 use crate::{drivers, programs};
@@ -33,13 +32,6 @@ const SMALLEST_MEMORY: u64 = 4 << 20;
 pub struct Inspected {
     pub submission: Submission,
     pub findings: Result<Findings>,
-}
-
-/// Faults that an earlier task may yet mend, by making the folder or building the program.
-#[derive(Clone, Default)]
-pub struct Findings {
-    folder: Option<Error>,
-    program: Option<Error>,
 }
 
 pub async fn inspect(engine: &Engine, mut submission: Submission) -> Result<Inspected> {
@@ -81,11 +73,16 @@ impl Inspected {
         folder.or(program).map_or(Ok(()), Err)
     }
 
+    /// In place of the daemon's own.
+    pub fn take_findings(&mut self, of_caller: Findings) {
+        if let Ok(findings) = &mut self.findings {
+            *findings = of_caller;
+        }
+    }
+
     /// For a task whose dependencies are yet to be made.
     pub fn will_wait(&mut self) {
-        if let Ok(findings) = &mut self.findings {
-            *findings = Findings::default();
-        }
+        self.take_findings(Findings::default());
     }
 
     pub fn store(self, tx: &mut Transaction) -> Result<Vec<TaskId>> {
@@ -116,20 +113,12 @@ pub fn find_faults(submission: &mut Submission, settings: &Settings) -> Result<F
     let variables = submission.environment.env.iter().map(|(name, value)| name.0.len() + 1 + value.0.len());
     let variables = Lengths::of(variables);
     submission.jobs.iter().try_for_each(|job| check_size(job, variables))?;
-    let mut findings = Findings::default();
-    if options.location.host().is_none() && !options.cwd.as_path().is_dir() {
-        let folder = options.cwd.lossy();
-        findings.folder = Some(Error::failed(format!(
-            "there is no folder '{folder}'; create it, or give another with --cwd"
-        )));
-    }
     if drivers::needs_driver(first, options) {
         check_input_of_driven(first, submission)?;
         drivers::check(first, submission, settings)?;
-    } else if let Job::Program(argv) = first {
-        findings.program = check_program(&argv[0], submission)?;
     }
-    Ok(findings)
+    // In another world the same path may be another file, so there the caller looks.
+    if options.foreign.is_some() { Ok(Findings::default()) } else { programs::look_for(submission) }
 }
 
 fn check_options(options: &Options) -> Result<()> {
@@ -228,29 +217,4 @@ fn check_size(job: &Job, variables: Lengths) -> Result<()> {
         return Ok(());
     };
     Err(Error::usage(fault))
-}
-
-/// A missing program is a finding. A shell line in its place is an error, since nothing will mend that.
-fn check_program(
-    program: &Bytes,
-    Submission { options, environment, .. }: &Submission,
-) -> Result<Option<Error>> {
-    let cwd = options.cwd.as_path();
-    if programs::find(program.as_os_str(), environment, cwd).is_some() {
-        return Ok(None);
-    }
-    let name = text::first_chars(&program.lossy(), 200).into_owned();
-    let has_shell_syntax = program.0.iter().any(|byte| b" |&;<>$=".contains(byte));
-    let message = if program.0.contains(&b'/') && cwd.join(program.as_path()).is_file() {
-        format!("'{name}' is not executable; chmod +x it, or name its interpreter first")
-    } else if has_shell_syntax {
-        format!("there is no program '{name}'; to run a shell line, use bgctl run -c")
-    } else {
-        format!(
-            "there is no program '{name}'; check its spelling and PATH, or use -c for a shell's own commands"
-        )
-    };
-    let error = Error::new(Kind::NoProgram, message);
-    let is_path = program.0.starts_with(b"/") || program.0.starts_with(b"./");
-    if has_shell_syntax && !is_path { Err(error) } else { Ok(Some(error)) }
 }

@@ -16,7 +16,7 @@ use crate::error::{Error, Kind, Result};
 use crate::protocol::keeper::GREETING;
 use crate::protocol::wire::{Call, Envelope, LARGEST_REQUEST, PING};
 use crate::protocol::{SOCKET, to_line};
-use crate::sys::crash;
+use crate::sys::{crash, world};
 
 /// Another client may win the race to start the next daemon, but not for ever.
 const MOST_HAND_OVERS: u32 = 5;
@@ -46,17 +46,23 @@ pub async fn serve(parts: Rc<Parts>, links: Rc<Links>, socket: UnixStream, seat:
         }
         crash::point("daemon-after-reply");
         // Its next request connects again.
-        if seat.is_spare() && caller.known_holder().is_none() {
+        if seat.is_spare() && caller.known_holder().is_none() && caller.zygote.get().is_none() {
             break;
         }
     }
     drop((socket, seat));
-    if let Some(holder) = caller.known_holder()
-        && let Err(error) = caller.transact(|tx| tx.store().free_wakes(holder.name())).await
+    if let Err(error) = release(&caller).await
         && !caller.parts.engine.is_ending()
     {
         trouble::report(error);
     }
+}
+
+/// What a client that has gone still holds.
+async fn release(caller: &Caller) -> Result<()> {
+    caller.release_zygote().await?;
+    let Some(holder) = caller.known_holder() else { return Ok(()) };
+    caller.transact(|tx| tx.store().free_wakes(holder.name())).await
 }
 
 /// After any error the client repeats its request, on a new connection.
@@ -87,7 +93,7 @@ pub async fn refuse_one(listener: &UnixListener, error: &Error) {
 async fn answer(caller: &mut Caller, line: Vec<u8>, seat: &descriptors::Seat) -> Option<Vec<u8>> {
     let engine = caller.parts.engine.clone();
     let envelope = serde_json::from_slice::<Envelope>(&line);
-    if is_for_another_daemon(&envelope, &line, caller.pid) {
+    if is_for_another_daemon(&envelope, &line, caller) {
         engine.end(Ending::Stop);
     }
     drop(line);
@@ -95,18 +101,22 @@ async fn answer(caller: &mut Caller, line: Vec<u8>, seat: &descriptors::Seat) ->
         return None;
     }
     // serde's own message could quote an environment value.
-    let Ok(Envelope { key, inbox, patience, repeats, request, .. }) = envelope else {
+    let Ok(Envelope { key, inbox, patience, repeats, origin, request, .. }) = envelope else {
         return Some(failure(&Error::failed("the daemon cannot read this request")));
     };
     let is_cut_short = seat.is_spare() && patience.is_none_or(|patience| patience > CROWDED_PATIENCE);
     let patience = if is_cut_short { Some(CROWDED_PATIENCE) } else { patience };
     (caller.key, caller.inbox, caller.deadline) =
         (key, inbox, patience.map(|patience| Instant::now() + patience));
+    caller.origin = origin;
     // A broken file is told of by whatever needs it.
     let _ = engine.refresh_settings();
     crash::point("daemon-after-request");
 
     let mut outcome = api::route(caller, request).await;
+    if !matches!(outcome, Err(Error { kind: Kind::NeedsZygote, .. })) && !engine.is_ending() {
+        outcome = caller.release_zygote().await.and(outcome);
+    }
     // What was kept for it and is not being shown belongs to the next reader.
     if let Some(holder) = caller.known_holder().filter(|_| !engine.is_ending()) {
         outcome = caller.transact(|tx| tx.store().free_unsent_wakes(holder.name())).await.and(outcome);
@@ -122,14 +132,22 @@ async fn answer(caller: &mut Caller, line: Vec<u8>, seat: &descriptors::Seat) ->
 }
 
 /// The client is newer, or would start a daemon that can give its tasks more.
-fn is_for_another_daemon(envelope: &serde_json::Result<Envelope>, line: &[u8], pid: Option<i32>) -> bool {
+fn is_for_another_daemon(envelope: &serde_json::Result<Envelope>, line: &[u8], caller: &Caller) -> bool {
     let numbers =
         |version: &str| version.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u32>>();
     let is_newer = |version: &str| numbers(version) > numbers(crate::VERSION);
     match envelope {
         Ok(Envelope { version, .. }) if is_newer(version) => true,
-        Ok(Envelope { request: Call::Submit(submit), repeats, .. }) => {
-            *repeats < MOST_HAND_OVERS && inheritance::falls_short(&submit.0.environment, pid)
+        Ok(Envelope { repeats: MOST_HAND_OVERS.., .. }) => false,
+        // A client outside the daemon's process namespace has no pid in it.
+        Ok(_)
+            if caller.parts.home.is_sandboxed
+                && caller.pid.is_none_or(|pid| pid == 0 || !world::is_sandboxed(pid)) =>
+        {
+            true
+        }
+        Ok(Envelope { request: Call::Submit(submit), .. }) => {
+            inheritance::falls_short(&submit.0.environment, caller.pid)
         }
         Ok(_) => false,
         Err(_) => serde_json::from_slice::<Envelope<IgnoredAny>>(line)

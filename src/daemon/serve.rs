@@ -14,7 +14,7 @@ use tokio::time::sleep;
 
 use super::api::caller::Parts;
 use super::descriptors::Budget;
-use super::engine::{Effect, Ending, Engine, Host};
+use super::engine::{Effect, Ending, Engine, Home, Host};
 use super::instance::Instance;
 use super::launch::{self, RESTART_STATUS};
 use super::links::{self, Links, Survey};
@@ -26,11 +26,13 @@ use super::{clearing, connection, folder, inboxes, inheritance, journal};
 use crate::backend::manager::{Manager, own_unit};
 use crate::backend::{Backends, Failure};
 use crate::config::paths;
-use crate::error::{Context, Error, Kind, Result};
+use crate::error::{Context, Error, Kind, Result, twice};
+use crate::protocol::zygote;
 use crate::store::Store;
 use crate::sys::alarm::Alarm;
 use crate::sys::crash;
 use crate::sys::process::boot_id;
+use crate::sys::world::{self, World};
 
 /// A start may fail for a reason that passes.
 const START_TRIES: u32 = 3;
@@ -116,7 +118,10 @@ async fn start(instance: &Instance, budget: &Budget) -> Result<Daemon> {
     let scope = backends.manager.as_ref().ok().map(|manager| manager.scope.clone());
     let (logout, alarms) = (Logout::new(scope.as_ref()), (Alarm::new()?, Alarm::new()?));
     let (state, program) = (paths.state.display().to_string(), paths::program("bgctld")?);
-    let host = Host { paths, boot: boot.clone(), scope, program, most_keepers: budget.keepers };
+    let is_sandboxed = own_unit().is_none() && world::is_sandboxed(process::id() as i32);
+    let home = Home { world: World::own().context("cannot read /proc")?, is_sandboxed };
+    let host =
+        Host { paths, boot: boot.clone(), scope, program, most_keepers: budget.keepers, home: home.clone() };
 
     let mut survey = Survey::take().context("cannot find the keepers")?;
     let (engine, keepers) =
@@ -138,7 +143,11 @@ async fn start(instance: &Instance, budget: &Budget) -> Result<Daemon> {
     }
     engine.spawn(clearing::expire_forever(engine.clone(), alarms.1));
     let timers = Timers::start(&engine, &backends);
-    Ok(Daemon { parts: Rc::new(Parts { engine, backends, notifier, timers, logout, boot }), links, commits })
+    Ok(Daemon {
+        parts: Rc::new(Parts { engine, backends, notifier, timers, logout, boot, home }),
+        links,
+        commits,
+    })
 }
 
 /// Each effect goes to the part that performs it.
@@ -147,6 +156,9 @@ async fn run_engine(engine: Rc<Engine>, alarm: Alarm, links: Rc<Links>, notifier
         Effect::Launch { keeper, profile } => links.launch(keeper, profile),
         Effect::Order { keeper, order } => links.order(&keeper, order),
         Effect::Dismiss(keeper) => links.dismiss(&keeper),
+        // The next daemon finds it, and tries again.
+        Effect::DismissZygote(id) => twice(|| zygote::dismiss(id))
+            .unwrap_or_else(|error| trouble::report(format!("cannot dismiss {id}: {error}"))),
         Effect::Forget(keeper) => links.forget(&keeper),
         Effect::Journal(task, text) => journal::note(task, text),
         Effect::Send(lane) => notifier.send(lane),

@@ -13,6 +13,7 @@ mod spawn;
 mod station;
 mod supervisor;
 mod timers;
+mod zygote;
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -25,7 +26,8 @@ pub fn main() -> u8 {
         eprintln!("bgctl-keeper is started by bgctld; see bgctl(1)");
         return 2;
     };
-    match Station::open(name).and_then(serve) {
+    let is_zygote = name.starts_with(crate::protocol::zygote::PREFIX);
+    match if is_zygote { zygote::start(&name) } else { Station::open(name).and_then(serve) } {
         Ok(()) => 0,
         Err(error) => {
             eprintln!("bgctl-keeper: {error}");

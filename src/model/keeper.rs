@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::TaskId;
 use super::claim::{Claim, Record, Status};
+use super::location::ZygoteId;
 use super::machine;
 use super::options::Limits;
 use super::report::Report;
@@ -16,7 +17,12 @@ const BRIEF: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Profile {
     Process,
-    Unit { gentle: bool, limits: Limits },
+    Unit {
+        gentle: bool,
+        limits: Limits,
+    },
+    /// A child of this zygote. Where it is to have a unit, with that unit's `gentle` and `limits`.
+    Zygote(ZygoteId, Option<(bool, Limits)>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -228,13 +234,11 @@ impl Keeper {
 
             (Idle, Assign(run, batch)) => {
                 self.reuse = match self.origin {
-                    Origin::Launched(Profile::Process) => Reuse::Any,
-                    Origin::Launched(Profile::Unit { limits, .. }) if limits == Limits::default() => {
-                        batch.map_or(Reuse::Never, Reuse::Batch)
-                    }
-                    Origin::Launched(Profile::Unit { .. }) | Origin::Adopted | Origin::EarlierBoot => {
-                        Reuse::Never
-                    }
+                    Origin::Launched(Profile::Process | Profile::Zygote(_, None)) => Reuse::Any,
+                    Origin::Launched(
+                        Profile::Unit { limits, .. } | Profile::Zygote(_, Some((_, limits))),
+                    ) => batch.filter(|_| limits == Limits::default()).map_or(Reuse::Never, Reuse::Batch),
+                    Origin::Adopted | Origin::EarlierBoot => Reuse::Never,
                 };
                 Assigned(*run)
             }

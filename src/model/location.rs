@@ -1,8 +1,11 @@
-//! Where a task's real work runs.
+//! Where a task's real work runs: on which machine, and in whose world.
 
 use clap::ValueEnum;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::bytes::Bytes;
+use crate::sys::world::{World, group_name};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Fields", into = "Fields")]
@@ -23,6 +26,35 @@ pub enum Backend {
     Systemd,
     Process,
     Slurm,
+}
+
+/// A zygote is a process that a caller leaves in its own world, to start the keepers of one submission.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ZygoteId(pub u64);
+
+/// A caller's world that the daemon could not give its tasks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Foreign {
+    pub zygote: ZygoteId,
+    pub world: World,
+    /// What confined it, if more than its groups differed. Such a task never runs without a zygote.
+    pub confinement: Option<String>,
+    /// Where `bgctld` is in that world, for drivers.
+    pub program: Bytes,
+}
+
+impl Foreign {
+    /// What it has beyond the daemon's, for a message.
+    pub fn difference(&self, daemon: &World) -> String {
+        let group =
+            || self.world.group_beyond(daemon).map(|group| format!("the group '{}'", group_name(group)));
+        self.confinement.clone().or_else(group).unwrap_or("groups of its own".into())
+    }
+
+    /// It differed only in groups, which the daemon has by now.
+    pub fn is_given_by(&self, daemon: &World) -> bool {
+        self.confinement.is_none() && self.world.group_beyond(daemon).is_none()
+    }
 }
 
 impl Default for Location {

@@ -17,7 +17,7 @@ use super::amounts::{parse_duration, parse_size, parse_time};
 use super::bytes::Bytes;
 use super::environment::Environment;
 use super::from_json::{self, Seconds, Tasks};
-use super::location::{Backend, Location};
+use super::location::{Backend, Foreign, Location};
 use super::{Inbox, TaskId, TaskRef, label};
 use crate::error::{Error, Result};
 
@@ -325,6 +325,7 @@ impl TaskOptions {
             schedule: None,
             batch: None,
             rerun_of: None,
+            foreign: None,
         };
         let mut environment = asker.environment;
         environment.env.extend(env);
@@ -419,6 +420,9 @@ pub struct Options {
     pub batch: Option<TaskId>,
     #[serde(skip_serializing_if = "is_default")]
     pub rerun_of: Option<TaskId>,
+    /// The daemon fills this in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub foreign: Option<Box<Foreign>>,
 }
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -505,6 +509,7 @@ impl Options {
             schedule: heir.gets(&self.schedule, &[]),
             batch: heir.gets(&self.batch, &[Rerun]),
             rerun_of: heir.gets(&self.rerun_of, &[]),
+            foreign: heir.gets(&self.foreign, &[Rerun]),
         }
     }
 }

@@ -8,6 +8,7 @@ use super::bytes::Bytes;
 use super::environment::Environment;
 use super::options::Options;
 use super::text;
+use crate::error::Error;
 
 /// Between SIGTERM and SIGKILL.
 pub const DEFAULT_GRACE: Duration = Duration::from_secs(5);
@@ -19,6 +20,13 @@ pub struct Submission {
     pub options: Options,
     #[serde(rename = "surroundings")]
     pub environment: Environment,
+}
+
+/// Faults that an earlier task may yet mend, by making the folder or building the program.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Findings {
+    pub folder: Option<Error>,
+    pub program: Option<Error>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ pub mod log;
 pub mod report;
 pub mod requests;
 pub mod wire;
+pub mod zygote;
 
 use serde::Serialize;
 

@@ -6,14 +6,17 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::requests::*;
+use crate::model::bytes::Bytes;
 use crate::model::conversation::{Join, Joined};
 use crate::model::listing::Row;
 use crate::model::notice::{ChannelView, HudEntry, Trial};
 use crate::model::schedule::ScheduleView;
 use crate::model::schedule::timing::Timing;
+use crate::model::spec::Findings;
 use crate::model::view::{Check, GroupView, Overview, TaskView};
 use crate::model::wake::{EventEntry, Wake};
 use crate::model::{Inbox, TaskId};
+use crate::sys::world::World;
 
 pub const LARGEST_REQUEST: usize = 64 << 20;
 
@@ -40,7 +43,28 @@ pub struct Envelope<R = Call> {
     /// How often it has been sent before.
     #[serde(default)]
     pub repeats: u32,
+    /// With a request that makes tasks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Box<Origin>>,
     pub request: R,
+}
+
+/// Where a request comes from.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Origin {
+    pub world: World,
+    /// These two once the daemon has asked for a zygote: where `bgctld` is in that world, and what is missing there.
+    pub program: Bytes,
+    pub findings: Findings,
+}
+
+impl Call {
+    pub fn needs_origin(&self) -> bool {
+        matches!(
+            self,
+            Self::Submit(_) | Self::Rerun(_) | Self::DryRun(_) | Self::Schedule(ScheduleCall::Add(_))
+        )
+    }
 }
 
 /// Declares an enum of requests. Each row is `NAME_ON_THE_WIRE: REQUEST => REPLY`.

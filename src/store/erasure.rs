@@ -8,15 +8,13 @@ use std::fs::{self, File};
 use rustix::fs::{FallocateFlags, fallocate};
 use serde::Serialize;
 
-use super::open::{FILE, PAGE_SIZE, WAL};
+use super::open::{FILE, OVERWRITES, PAGE_SIZE, WAL};
 use super::{BALLAST, Store, has_room, to_json};
 use crate::error::{Context, Result};
 use crate::model::change::Change;
 use crate::sys::crash;
 use crate::sys::files::free_disk;
 
-/// The flag of a database in which all that was ever deleted was overwritten.
-pub(super) const OVERWRITES: &str = "overwrites";
 /// The flag shares its commit with the deletion, so a crash only puts the erasure off.
 const SET_UP: &str = "
     PRAGMA secure_delete = ON;

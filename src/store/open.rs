@@ -9,7 +9,6 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 use super::Store;
-use super::erasure::OVERWRITES;
 use crate::error::{Context, Error, Kind, Result};
 use crate::protocol::log;
 use crate::sys::files::unless_missing;
@@ -26,6 +25,8 @@ const SCHEMA: [&str; 4] = [
     include_str!("schedules.sql"),
     include_str!("conversations.sql"),
 ];
+/// The flag of a database in which all that was ever deleted was overwritten.
+pub(super) const OVERWRITES: &str = "overwrites";
 /// Small pages, since each commit writes whole pages of a dozen trees.
 pub(super) const PAGE_SIZE: u32 = 1024;
 

@@ -9,3 +9,4 @@ pub mod files;
 pub mod limits;
 pub mod process;
 pub mod signals;
+pub mod world;

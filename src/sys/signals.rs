@@ -20,6 +20,12 @@ pub fn restore_sigpipe() {
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
 }
 
+/// The kernel then reaps them.
+pub fn ignore_children() {
+    // SAFETY: ignoring a signal involves no handler.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+}
+
 /// glibc's `posix_spawn` leaves its two internal signals ignored, and only the kernel will undo that.
 pub fn restore_internal() {
     let default_action = [0u64; 4];

@@ -23,3 +23,4 @@ mod shortages;
 mod starting;
 mod systemd;
 mod wakes;
+mod worlds;

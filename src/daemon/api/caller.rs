@@ -1,12 +1,13 @@
 //! What a handler has to work with: who asks, and the daemon's parts.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use crate::backend::Backends;
-use crate::daemon::engine::{Engine, Transaction};
+use crate::daemon::engine::{Engine, Home, Transaction};
 use crate::daemon::inboxes::Holder;
 use crate::daemon::logout::Logout;
 use crate::daemon::lookup;
@@ -14,8 +15,10 @@ use crate::daemon::notifier::Notifier;
 use crate::daemon::schedules::Timers;
 use crate::error::Result;
 use crate::model::change::Change;
+use crate::model::location::ZygoteId;
 use crate::model::{Inbox, TaskId, TaskRef};
 use crate::protocol::requests::{Selection, Submitted};
+use crate::protocol::wire::Origin;
 
 pub struct Parts {
     pub engine: Rc<Engine>,
@@ -24,6 +27,7 @@ pub struct Parts {
     pub timers: Rc<Timers>,
     pub logout: Logout,
     pub boot: String,
+    pub home: Home,
 }
 
 /// One connection, and its current request.
@@ -35,6 +39,9 @@ pub struct Caller {
     pub inbox: Inbox,
     /// When to stop waiting for a change.
     pub deadline: Option<Instant>,
+    pub origin: Option<Box<Origin>>,
+    /// The one that it has been asked for, until that request is answered.
+    pub zygote: Cell<Option<ZygoteId>>,
     holder: OnceCell<Holder>,
 }
 
@@ -46,6 +53,8 @@ impl Caller {
             key: String::new(),
             inbox: Inbox::default(),
             deadline: None,
+            origin: None,
+            zygote: Cell::new(None),
             holder: OnceCell::new(),
         }
     }
@@ -100,6 +109,16 @@ impl Caller {
         let are_ids =
             !selection.tasks.is_empty() && selection.tasks.iter().all(|task| matches!(task, TaskRef::Id(_)));
         if are_ids { select(tx) } else { tx.once(&self.key, select) }
+    }
+
+    /// Dismisses its zygote, if that has got no task.
+    pub async fn release_zygote(&self) -> Result<()> {
+        let Some(zygote) = self.zygote.take() else { return Ok(()) };
+        self.transact(|tx| {
+            tx.dismiss_if_unused(zygote);
+            Ok(())
+        })
+        .await
     }
 
     /// The name under which this connection holds wakes.

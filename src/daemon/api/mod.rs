@@ -14,6 +14,7 @@ mod set;
 mod submit;
 mod wait;
 mod wakes;
+mod worlds;
 
 use crate::error::{Error, Result};
 use crate::protocol::requests::{

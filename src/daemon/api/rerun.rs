@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::caller::{Caller, join_notices};
+use super::worlds;
 use crate::config::Settings;
 use crate::daemon::admission::{self, Inspected};
 use crate::daemon::engine::Transaction;
@@ -34,6 +35,10 @@ type Judged = (TaskId, Submission, EnvironmentId);
 
 pub async fn rerun(caller: &Caller, Rerun(selection): Rerun) -> Result<Submitted> {
     let prepared = prepare(caller, &selection).await;
+    let mut tasks = prepared.iter().flatten();
+    if let Some(foreign) = tasks.find_map(|(_, inspected)| inspected.submission.options.foreign.as_ref()) {
+        worlds::secure_zygote(caller, foreign).await?;
+    }
     let made = caller.transact(|tx| {
         tx.once(&caller.key, |tx| {
             let judged = judge(tx, caller, &selection, prepared?)?;
@@ -91,7 +96,7 @@ async fn prepare(caller: &Caller, selection: &Selection) -> Result<Vec<(TaskId, 
     let mut prepared = Vec::new();
     for page in ids.chunks(PAGE) {
         let settings = caller.parts.engine.refresh_settings()?;
-        let originals = caller.transact(|tx| read(tx, page, selection)).await?;
+        let originals = caller.transact(|tx| read(tx, caller, page, selection)).await?;
         let inspect_all = move || {
             originals.into_iter().map(|original| Ok((original.id, inspect(original, &settings)?))).collect()
         };
@@ -102,7 +107,7 @@ async fn prepare(caller: &Caller, selection: &Selection) -> Result<Vec<(TaskId, 
     Ok(prepared)
 }
 
-fn read(tx: &Transaction, ids: &[TaskId], selection: &Selection) -> Result<Vec<Original>> {
+fn read(tx: &Transaction, caller: &Caller, ids: &[TaskId], selection: &Selection) -> Result<Vec<Original>> {
     let (mut originals, mut environments) = (Vec::new(), HashMap::new());
     for &id in ids {
         let task = tx.task(id)?;
@@ -120,7 +125,11 @@ fn read(tx: &Transaction, ids: &[TaskId], selection: &Selection) -> Result<Vec<O
                 "the database cannot read all of task {id}; start it anew, or clear it"
             )));
         };
-        originals.push(Original { id, options: task.options.for_rerun(), job: task.job, environment });
+        let mut options = task.options.for_rerun();
+        if let Some(earlier) = options.foreign.take() {
+            options.foreign = worlds::foreign_again(caller, id, &earlier)?;
+        }
+        originals.push(Original { id, options, job: task.job, environment });
     }
     Ok(originals)
 }

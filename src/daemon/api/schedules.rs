@@ -4,6 +4,7 @@
 use jiff::Timestamp;
 
 use super::caller::Caller;
+use super::worlds;
 use crate::daemon::admission::{self, Inspected};
 use crate::daemon::engine::Transaction;
 use crate::daemon::schedules::{self, Trigger};
@@ -25,6 +26,7 @@ const LISTED_CHARS: usize = 500;
 pub async fn add(caller: &Caller, request: AddSchedule) -> Result<(ScheduleView, Option<String>)> {
     let parts = &caller.parts;
     let name = schedule::name(&request.name).map_err(Error::usage)?;
+    worlds::check_schedule(caller)?;
     let inspected = admission::inspect(&parts.engine, (*request.submission).clone()).await?;
     let turn = parts.timers.take_turn().await;
     let earlier = caller

@@ -5,6 +5,7 @@ use crate::drivers::Brief;
 use crate::error::{Context, Result};
 use crate::model::bytes::Bytes;
 use crate::model::environment::Environment;
+use crate::model::keeper::Profile;
 use crate::model::options::{Limits, Options, Stdin};
 use crate::model::spec::Job;
 use crate::model::task::{Place, Task};
@@ -15,6 +16,7 @@ pub fn new(
     state: &Transaction,
     task: &Task,
     place: &Place,
+    profile: Profile,
     mut environment: Environment,
 ) -> Result<Assignment> {
     let options = &task.options;
@@ -25,7 +27,11 @@ pub fn new(
         Job::Program(argv) if options.location.is_here() => (argv.clone(), None, stdin),
         Job::Line(line) if options.location.is_here() => (Vec::new(), Some(line.clone()), stdin),
         _ => {
-            let driver = vec![state.host.program.clone().into(), "drive".into()];
+            let program = match (&options.foreign, profile) {
+                (Some(foreign), Profile::Zygote(..)) => foreign.program.clone(),
+                _ => state.host.program.clone().into(),
+            };
+            let driver = vec![program, "drive".into()];
             (driver, None, brief(state, task, travelling, stdin)?)
         }
     };

@@ -11,12 +11,14 @@ use tokio::time::Instant;
 
 use super::assignment;
 use super::transaction::{Effect, Transaction};
+use super::zygotes::Parent;
 use crate::backend::unit_name;
+use crate::backend::zygote::scope_name;
 use crate::drivers::needs_driver;
 use crate::error::Result;
 use crate::model::TaskId;
 use crate::model::keeper::{self, Keeper, Profile, RunId};
-use crate::model::location::{Backend, Location};
+use crate::model::location::{Backend, Foreign, Location, ZygoteId};
 use crate::model::machine::Event;
 use crate::model::queue::Obstacle;
 use crate::model::spec::DEFAULT_GRACE;
@@ -70,6 +72,11 @@ impl Transaction {
             (Obstacle::Keeper, _) if self.pool.has(task) => {
                 Some("the leftovers of its last attempt to end".into())
             }
+            (Obstacle::Keeper, _)
+                if self.task(task).is_ok_and(|task| matches!(self.parent_of(&task), Parent::NextDaemon)) =>
+            {
+                Some("a daemon outside this sandbox, which any bgctl command there starts".into())
+            }
             (Obstacle::Keeper | Obstacle::Turn, Some((cause, _))) => Some(format!("another try: {cause}")),
             (Obstacle::Turn, None) if self.pool.is_full() => Some(format!(
                 "another task to end: the daemon's limit on open files allows {} at once",
@@ -93,10 +100,19 @@ impl Transaction {
         }
         let Some((id, slots)) = self.queue.next().filter(|_| !self.is_held_up()) else { return Ok(false) };
         let mut task = self.task(id)?;
-        let profile = self.profile(&task);
-        if let Some(damage) = task.damage() {
-            self.step(&mut task, Event::Refused(damage))?;
-        } else if self.pool.has(id) {
+        match task.damage().map_or_else(|| self.parent_of(&task), Parent::Nobody) {
+            Parent::Daemon => return self.start(task, None, slots),
+            Parent::Zygote(zygote) => return self.start(task, Some(zygote), slots),
+            Parent::NextDaemon => self.queue.park(id, slots),
+            Parent::Nobody(cause) => self.step(&mut task, Event::Refused(cause))?,
+        }
+        Ok(true)
+    }
+
+    /// Returns false if it must wait for room in the pool.
+    fn start(&mut self, task: Task, zygote: Option<ZygoteId>, slots: Vec<u32>) -> Result<bool> {
+        let (id, profile) = (task.id, self.profile(&task, zygote));
+        if self.pool.has(id) {
             // An earlier run's leftovers would share this one's log, ports and files.
             self.order(id, Order::Stop { grace: DEFAULT_GRACE });
             self.queue.park(id, slots);
@@ -117,12 +133,16 @@ impl Transaction {
         let Some(environment) = self.store.environment(task.id)? else {
             return self.step(&mut task, Event::Refused("the database cannot read its environment".into()));
         };
-        let unit = (profile != Profile::Process).then(|| unit_name(&self.host.paths, &keeper));
+        let unit = match profile {
+            Profile::Process | Profile::Zygote(_, None) => None,
+            Profile::Unit { .. } => Some(unit_name(&self.host.paths, &keeper)),
+            Profile::Zygote(_, Some(_)) => Some(scope_name(&self.host.paths, &keeper)),
+        };
         let place = Place { keeper: keeper.clone(), unit, slots, boot: Some(self.host.boot.clone()) };
         if needs_driver(&task.job, &task.options) {
             self.refresh_settings();
         }
-        let assignment = match assignment::new(self, &task, &place, environment) {
+        let assignment = match assignment::new(self, &task, &place, profile, environment) {
             Ok(assignment) => Box::new(assignment),
             Err(error) => {
                 self.hold_up_starts(error.message.clone());
@@ -145,15 +165,28 @@ impl Transaction {
         self.effects.push(Effect::Launch { keeper, profile });
     }
 
-    fn profile(&self, task: &Task) -> Profile {
+    fn profile(&self, task: &Task, zygote: Option<ZygoteId>) -> Profile {
         let options = &task.options;
-        match (&options.location, &self.host.scope) {
+        let profile = match (&options.location, &self.host.scope) {
             (Location::Here(Backend::Systemd), _) | (Location::Here(Backend::Auto), Some(_)) => {
                 Profile::Unit { gentle: options.gentle, limits: options.limits }
             }
             // Only its driver runs here.
             (Location::Slurm(_) | Location::Ssh(..), Some(_)) => Profile::plain_unit(),
             _ => Profile::Process,
+        };
+        // A daemon in a sandbox may have left a zygote whose pids mean nothing to the manager.
+        let has_our_pids = |foreign: &Foreign| {
+            foreign.world.confinement.processes == self.host.home.world.confinement.processes
+        };
+        match (zygote, profile) {
+            (None, _) => profile,
+            (Some(zygote), Profile::Unit { gentle, limits })
+                if options.foreign.as_deref().is_some_and(has_our_pids) =>
+            {
+                Profile::Zygote(zygote, Some((gentle, limits)))
+            }
+            (Some(zygote), _) => Profile::Zygote(zygote, None),
         }
     }
 

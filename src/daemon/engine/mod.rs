@@ -16,6 +16,7 @@ mod subscriptions;
 mod tasks;
 mod transaction;
 pub mod waiters;
+mod zygotes;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -40,7 +41,7 @@ use crate::sys::crash;
 pub use keepers::News;
 pub use subscriptions::Subscription;
 use subscriptions::Subscriptions;
-pub use transaction::{Effect, Host, Transaction};
+pub use transaction::{Effect, Home, Host, Transaction};
 
 /// A change that nothing waits for, such as a task's start, waits this long for a commit to share.
 const LINGER: Duration = Duration::from_millis(5);

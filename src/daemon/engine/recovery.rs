@@ -6,12 +6,13 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use super::transaction::{Effect, Transaction};
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::model::claim::{Claim, Status};
 use crate::model::keeper::{Keeper, Origin, RunId};
 use crate::model::machine::Event;
 use crate::model::outcome::Phase;
 use crate::model::task::{Place, State, Task};
+use crate::protocol::zygote;
 use crate::store::tasks::Filter;
 
 impl Transaction {
@@ -31,6 +32,7 @@ impl Transaction {
         for id in self.store.find(Filter { states: &Phase::UNFINISHED, ..Filter::default() })? {
             let mut task = self.task(id)?;
             self.queue.update(&task, now);
+            self.hold_zygote(&task);
             if let Some(other) =
                 self.failed_dependency(&task.options)?.filter(|_| task.life.place().is_none())
             {
@@ -50,6 +52,9 @@ impl Transaction {
         // Nothing says when these were to start. Those that run go on to their end.
         for (id, damage) in unreadable {
             self.apply(id, Event::Refused(damage))?;
+        }
+        for zygote in zygote::all().context("cannot find the zygotes")? {
+            self.dismiss_if_unused(zygote);
         }
         self.effects.extend(self.store.lanes()?.into_iter().map(Effect::Send));
         self.effects.extend(self.store.drafts()?.into_iter().map(Effect::Judge));

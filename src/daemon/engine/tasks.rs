@@ -33,6 +33,7 @@ impl Transaction {
         let tasks = self.store.add_tasks(jobs, options, environment, &life, now)?;
         for task in &tasks {
             self.queue.update(task, now);
+            self.hold_zygote(task);
             match failed_dependency {
                 Some(other) => self.queue.doom(task.id, other),
                 None if has_to_wait => self.add_event(task.id, Happening::Queued)?,
@@ -72,7 +73,10 @@ impl Transaction {
                 Consequence::Requeued => self.add_event(task.id, Happening::Queued)?,
                 Consequence::Paused => self.announce_pause(task)?,
                 Consequence::Stalled => self.announce_stall(task)?,
-                Consequence::Ended => self.announce_end(task)?,
+                Consequence::Ended => {
+                    self.release_zygote(task);
+                    self.announce_end(task)?;
+                }
                 Consequence::Instruct => self.instruct(task),
             }
         }

@@ -17,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::model::TaskId;
 use crate::model::change::Change;
 use crate::model::keeper::Profile;
+use crate::model::location::ZygoteId;
 use crate::model::pool::Pool;
 use crate::model::queue::{Group, Queue};
 use crate::model::task::Task;
@@ -24,6 +25,7 @@ use crate::protocol::keeper::Order;
 use crate::protocol::log;
 use crate::store::Store;
 use crate::store::outbox::Lane;
+use crate::sys::world::World;
 
 /// What the engine needs to know of the machine that it runs on.
 pub struct Host {
@@ -34,6 +36,15 @@ pub struct Host {
     /// `bgctld`, which is also the drivers.
     pub program: PathBuf,
     pub most_keepers: usize,
+    pub home: Home,
+}
+
+/// The world of the daemon, and so of the keepers that it starts.
+#[derive(Clone)]
+pub struct Home {
+    pub world: World,
+    /// It was started from a sandbox, and serves only until a client comes from outside.
+    pub is_sandboxed: bool,
 }
 
 /// What is done outside, once the transaction that calls for it is committed.
@@ -47,6 +58,7 @@ pub enum Effect {
         order: Order,
     },
     Dismiss(String),
+    DismissZygote(ZygoteId),
     /// The keeper has gone, and its file has no more to say.
     Forget(String),
     Journal(TaskId, String),
@@ -63,6 +75,8 @@ pub struct Transaction {
     pub(super) settings: SettingsFile,
     pub(super) waiters: Waiters,
     pub(super) host: Host,
+    /// How many unfinished tasks each has.
+    pub(super) zygotes: HashMap<ZygoteId, usize>,
     pub(super) effects: Vec<Effect>,
     /// What has changed outside the store.
     pub(super) changes: Vec<Change>,
@@ -87,6 +101,7 @@ impl Transaction {
             settings: SettingsFile::default(),
             waiters: Waiters::default(),
             host,
+            zygotes: HashMap::new(),
             effects: Vec::new(),
             changes: Vec::new(),
             hold_up: None,

@@ -76,9 +76,11 @@ impl Driver for Prompt {
         }
         let (environment, cwd) = (&submission.environment, submission.options.cwd.as_path());
         let choice = Choice::new(self, settings, environment, cwd)?;
-        // An earlier task may be about to install it, and only the driver knows where other paths start.
+        // An earlier task may be about to install it, and only the driver knows where other paths start,
+        // or what a foreign world holds.
         let program = choice.program().filter(|program| {
             submission.options.after.is_empty()
+                && submission.options.foreign.is_none()
                 && (!program.contains('/') || Path::new(program).is_absolute())
         });
         match program.filter(|program| programs::find(program.as_ref(), environment, cwd).is_none()) {

@@ -53,8 +53,10 @@ impl Caller {
             .and_then(|()| fs::create_dir_all(FOLDER))
             .context(format_args!("cannot use {}", brief.paths.state.display()))?;
         let host = brief.options.location.host().unwrap_or_default().to_owned();
-        let socket =
-            Path::new(FOLDER).join(format!("{PROTOCOL}-{:016x}", XxHash3_64::oneshot(host.as_bytes())));
+        // The relay's ssh must be confined as the task is, and as no other task is.
+        let world = brief.options.foreign.as_ref().map_or(0, |foreign| foreign.zygote.0);
+        let route = XxHash3_64::oneshot_with_seed(world, host.as_bytes());
+        let socket = Path::new(FOLDER).join(format!("{PROTOCOL}-{route:016x}"));
         Ok(Self { route: Route { host, env: environment().env, is_urgent: true }, socket })
     }
 
@@ -131,7 +133,7 @@ impl Caller {
         let listener = OwnedFd::from(UnixListener::bind(&self.socket)?);
         let relay = UnixStream::connect(&self.socket)?;
         let program = paths::program("bgctld").map_err(|error| Setback::Refused(error.message))?;
-        match &brief.scope {
+        match brief.scope.as_ref().filter(|_| brief.options.foreign.is_none()) {
             None => start_process(&program, listener)?,
             Some(scope) => tokio::runtime::Builder::new_current_thread()
                 .enable_all()
