@@ -23,6 +23,7 @@ pub mod queue;
 pub mod report;
 pub mod schedule;
 pub mod spec;
+pub mod sweep;
 pub mod task;
 pub mod terminal;
 pub mod text;

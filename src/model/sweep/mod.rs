@@ -1,0 +1,112 @@
+//! A sweep: one command, run once for each row of values. Its members are worked out when they are
+//! needed, so a million of them cost no more to accept than a few.
+
+use serde::{Deserialize, Serialize};
+
+use super::bytes::Bytes;
+use super::spec::Job;
+
+pub const MOST_MEMBERS: u32 = 10_000_000;
+/// The parameter that holds a line of input.
+pub const LINE: &str = "line";
+
+/// It is stored, so a new field needs a default.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sweep {
+    /// With placeholders. Without one, each member's [`LINE`] is a line for the shell.
+    pub template: Option<Job>,
+    /// They multiply, and the last changes fastest.
+    pub axes: Vec<Axis>,
+    /// How many members run at once. `None` is the cores of the machine that runs them.
+    pub jobs: Option<u32>,
+    pub max_fails: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Axis {
+    List {
+        name: String,
+        values: Vec<Bytes>,
+    },
+    /// Both ends are included, and `last` may be the smaller. They are padded with zeros to `width`.
+    Numbers {
+        name: String,
+        first: i64,
+        last: i64,
+        width: usize,
+    },
+    /// Its rows are stored apart, under this key. A sweep has at most one.
+    Table {
+        names: Vec<String>,
+        key: String,
+        rows: u32,
+    },
+}
+
+/// The values of one member.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Params {
+    /// Its row, from 1. A rerun keeps it.
+    pub number: u32,
+    pub values: Vec<(String, Bytes)>,
+}
+
+impl Axis {
+    pub fn length(&self) -> u64 {
+        match self {
+            Self::List { values, .. } => values.len() as u64,
+            Self::Numbers { first, last, .. } => first.abs_diff(*last).saturating_add(1),
+            Self::Table { rows, .. } => (*rows).into(),
+        }
+    }
+
+    pub fn names(&self) -> &[String] {
+        match self {
+            Self::List { name, .. } | Self::Numbers { name, .. } => std::slice::from_ref(name),
+            Self::Table { names, .. } => names,
+        }
+    }
+}
+
+impl Sweep {
+    pub fn rows(&self) -> u64 {
+        self.axes.iter().map(Axis::length).fold(1, u64::saturating_mul)
+    }
+
+    /// The key of its table, if it has one.
+    pub fn table(&self) -> Option<&str> {
+        self.axes.iter().find_map(|axis| match axis {
+            Axis::Table { key, .. } => Some(&**key),
+            Axis::List { .. } | Axis::Numbers { .. } => None,
+        })
+    }
+
+    /// `row` counts from 0. `table_row` reads one row of the table.
+    pub fn params<E>(
+        &self,
+        row: u32,
+        mut table_row: impl FnMut(u32) -> Result<Vec<Bytes>, E>,
+    ) -> Result<Params, E> {
+        let (mut values, mut period) = (Vec::new(), self.rows());
+        for axis in &self.axes {
+            period /= axis.length();
+            let index = u64::from(row) / period % axis.length();
+            let own = match axis {
+                Axis::List { values, .. } => vec![values[index as usize].clone()],
+                Axis::Numbers { first, last, width, .. } => {
+                    let number = if first <= last { first + index as i64 } else { first - index as i64 };
+                    vec![format!("{number:0width$}").into()]
+                }
+                Axis::Table { .. } => table_row(index as u32)?,
+            };
+            values.extend(axis.names().iter().cloned().zip(own));
+        }
+        Ok(Params { number: row + 1, values })
+    }
+}
+
+impl Params {
+    pub fn get(&self, name: &str) -> Option<&Bytes> {
+        self.values.iter().find(|(known, _)| known == name).map(|(_, value)| value)
+    }
+}
