@@ -116,6 +116,13 @@ fn wakes_and_retries_stay_here() {
 }
 
 #[test]
+fn an_attempts_leftovers_end_before_the_next() {
+    let pair = Pair::new();
+    let line = "test -e pid && exec test ! -e /proc/$(cat pid); sleep 999 & echo $! >pid; exit 3";
+    assert_eq!(pair.here.wait(&pair.run(&["--retries", "1", "-c", line])), 0);
+}
+
+#[test]
 fn the_host_queues_and_times_out() {
     let pair = Pair::new();
     pair.there.ok(&["group", "set", "gpu", "--slots", "1"]);

@@ -9,6 +9,7 @@
 //! Every call can be repeated, so any link of this chain may break at any time.
 
 mod caller;
+pub mod leftovers;
 mod link;
 mod protocol;
 pub mod relay;
@@ -32,7 +33,8 @@ use crate::model::spec::{DEFAULT_GRACE, Job, Submission, Target};
 use crate::programs;
 use crate::protocol::requests::Grace;
 use crate::sys::crash;
-use caller::{Caller, Setback};
+pub use caller::Caller;
+use caller::Setback;
 use protocol::{Call, Reply, Sent};
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -65,7 +67,7 @@ impl Driver for Ssh {
     }
 
     fn drive(&self, drive: &mut Drive) -> Result<Option<Outcome>> {
-        let caller = Caller::new(&drive.brief)?;
+        let caller = Caller::of_driver(&drive.brief)?;
         let mut follower = Follower { away: Away::resume(drive)?, caller, is_in_touch: false };
         loop {
             let cause = match follower.step() {
@@ -117,8 +119,8 @@ impl Follower<'_> {
         let Some(task) = task else { return self.start(sent) };
         let waiting_for = self.away.drive.report.waiting_for.clone();
         let call = match self.away.owes_stop {
-            true => Call::Stop { sent, task, grace: self.grace() },
-            false => Call::Follow { sent, task, offset: self.away.copied, waiting_for },
+            true => Call::Stop { sent: sent.clone(), task, grace: self.grace() },
+            false => Call::Follow { sent: sent.clone(), task, offset: self.away.copied, waiting_for },
         };
         match self.caller.call(&mut self.away, &call, None)? {
             (Reply::Stopped, _) => {
@@ -134,6 +136,16 @@ impl Follower<'_> {
                     self.away.publish();
                     return Ok(None);
                 };
+                if news.leftovers > 0 && self.will_retry(&outcome) {
+                    // They would share the next attempt's ports and files.
+                    self.away.owes_stop = true;
+                    return Ok(None);
+                }
+                if news.leftovers > 0
+                    && let Err(error) = leftovers::note(self.away.drive.brief.task, sent, task)
+                {
+                    outcome.detail.get_or_insert(format!("its leftovers can be stopped only there: {error}"));
+                }
                 // It may have warned that tasks end at logout.
                 let notice = notice.filter(|_| outcome.state == Phase::Interrupted);
                 outcome.detail =
@@ -192,6 +204,11 @@ impl Follower<'_> {
             }
             _ => Err(self.caller.misunderstood()),
         }
+    }
+
+    fn will_retry(&self, outcome: &Outcome) -> bool {
+        let brief = &self.away.drive.brief;
+        matches!(outcome.state, Phase::Failed | Phase::TimedOut) && brief.attempt <= brief.options.retries
     }
 
     fn grace(&self) -> Duration {

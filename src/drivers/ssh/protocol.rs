@@ -83,6 +83,9 @@ pub struct News {
     pub waiting_for: Option<String>,
     /// Only together with the last of the output.
     pub outcome: Option<Outcome>,
+    /// How many processes it has left behind, once it has ended.
+    #[serde(default)]
+    pub leftovers: usize,
     pub usage: Option<Usage>,
     pub answer: Answer,
 }

@@ -222,6 +222,7 @@ fn news(task: TaskView, start: u64, is_all: bool) -> News {
         start,
         waiting_for: None,
         outcome: Some(outcome),
+        leftovers: task.leftovers,
         usage: usage.map(|(seconds, memory_peak)| Usage { cpu_micros: (seconds * 1e6) as u64, memory_peak }),
         answer: task.prompt.map(|prompt| prompt.answer).unwrap_or_default(),
     }
