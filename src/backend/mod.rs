@@ -1,5 +1,6 @@
 //! Starting keepers: in transient units, as plain processes, or through a zygote. A backend does nothing else.
 
+pub mod autogroups;
 pub mod login;
 pub mod manager;
 pub mod needs;

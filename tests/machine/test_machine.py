@@ -113,6 +113,11 @@ class Machine(unittest.TestCase):
         )
         self.assertRegex(output, "cannot enforce --max-procs: .* cannot execute /usr/local/bin/bgctld")
 
+    def test_a_gentle_task_gives_way_to_other_sessions_too(self) -> None:
+        niceness = 10 * int(self.bed.sh("cat /proc/sys/kernel/sched_autogroup_enabled"))
+        line = f"until grep -q nice.{niceness} /proc/self/autogroup; do sleep 0.05; done"
+        self.bed.sh(f"for _ in 1 2 3; do bgctl run --gentle --timeout 1m -c '{line}'; done; bgctl wait 1 2 3")
+
     def test_nobody_else_reaches_the_daemon_or_the_logs(self) -> None:
         self.bed.sh("chmod 755 ~; umask 0; bgctl wait $(bgctl run echo private)")
         state = "/home/alice/.local/state/bgctl"

@@ -13,6 +13,7 @@ use tokio::net::UnixStream;
 use tokio::sync::mpsc::{Sender, UnboundedReceiver};
 
 use super::remains::Remains;
+use crate::backend::autogroups::Autogroups;
 use crate::backend::manager::own_unit;
 use crate::backend::{Backends, Failure};
 use crate::daemon::engine::{Engine, News};
@@ -47,6 +48,7 @@ pub struct Shared {
     pub engine: Rc<Engine>,
     remains: Remains,
     journal_copies: Copies,
+    autogroups: Autogroups,
 }
 
 pub struct Link {
@@ -81,7 +83,21 @@ enum Heard {
 
 impl Shared {
     pub fn new(engine: Rc<Engine>) -> Self {
-        Self { engine, remains: Remains::default(), journal_copies: Copies::default() }
+        Self {
+            engine,
+            remains: Remains::default(),
+            journal_copies: Copies::default(),
+            autogroups: Autogroups::default(),
+        }
+    }
+
+    fn make_gentle(self: &Rc<Self>, command: Identity) {
+        let shared = self.clone();
+        tokio::task::spawn_local(async move {
+            if let Err(error) = shared.autogroups.lower(command).await {
+                trouble::report(format!("cannot lower the priority of session {}: {error}", command.pid));
+            }
+        });
     }
 }
 
@@ -214,6 +230,7 @@ impl Link {
             shared.remains.end(claim).await?;
             status.record = Some(starved(claim));
         }
+        let command = status.claim.as_ref().and_then(|claim| claim.command);
         let seen = Event::Seen(presence, status.into());
         loop {
             let mut has_settled = false;
@@ -221,6 +238,13 @@ impl Link {
                 match chore {
                     Chore::Follow(task) => {
                         let task = shared.engine.task_of_chore(task)?;
+                        if let Some(command) = command
+                            && task.options.gentle
+                            && task.options.location.is_here()
+                            && Autogroups::are_enabled()
+                        {
+                            shared.make_gentle(command);
+                        }
                         shared.journal_copies.start(&shared.engine, &task);
                         self.follower = Follower::start(&shared.engine, task);
                     }
