@@ -22,6 +22,7 @@ const MOST_SEARCHED: usize = 250;
 
 #[derive(clap::Args)]
 #[command(
+    mut_group("which", |which| which.arg("all").required(true)),
     after_help = "It exits as the task did, or as the first that did not complete: with its code, 128 + its signal,
 124 if it timed out, or 125 if it had no status of its own. It exits with 75 at --timeout.
 
@@ -37,7 +38,7 @@ pub struct Args {
     #[command(flatten)]
     tasks: Tasks,
     /// Every task that is unfinished now
-    #[arg(long, short, conflicts_with = "which", required_unless_present = "which")]
+    #[arg(long, short, conflicts_with_all = ["tasks", "group", "state"])]
     all: bool,
     /// Until the first of them has ended
     #[arg(long)]

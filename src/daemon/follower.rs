@@ -19,7 +19,7 @@ use crate::model::pattern::Pattern;
 use crate::model::task::Task;
 use crate::model::wake::WakeKind;
 use crate::protocol::keeper::Order;
-use crate::protocol::lines::{self, Lines};
+use crate::protocol::lines::{self, Lines, shown};
 use crate::protocol::log::LogReader;
 
 /// The most that is read before the offset is stored and timers get their turn.
@@ -41,6 +41,8 @@ struct Reading {
     stored_offset: u64,
     /// When what has been gathered is to be sent.
     settles_at: Option<Instant>,
+    /// Where the search began that found the first of the gathered matches.
+    gathered_from: Option<u64>,
     unfinished: Option<Unfinished>,
 }
 
@@ -118,6 +120,7 @@ async fn follow(
         stored_offset: progress.offset,
         settles_at: (!progress.gathered.is_empty()).then(Instant::now),
         progress,
+        gathered_from: None,
         unfinished: None,
     };
     while !reading.progress.is_done {
@@ -155,7 +158,7 @@ impl Reading {
         if self.settles_at.take_if(|due| is_over || *due <= Instant::now()).is_some() {
             let gathered = match seen.filter(|_| self.pattern.is_none()) {
                 Some(end) => self.take_last_lines(end).await?,
-                None => std::mem::take(&mut self.progress.gathered),
+                None => self.take_matches().await?,
             };
             if self.pattern.is_some() || !gathered.is_empty() {
                 self.wake(gathered).await?;
@@ -181,6 +184,9 @@ impl Reading {
 
         let first = (stops_at_first && !found.matches.is_empty()).then(|| found.matches.remove(0));
         if !found.matches.is_empty() {
+            if self.progress.gathered.is_empty() {
+                self.gathered_from = Some(from);
+            }
             found.matches.insert(0, std::mem::take(&mut self.progress.gathered));
             self.progress.gathered = condense(&found.matches.join("\n"), tail_chars);
             self.settles_at.get_or_insert(Instant::now() + self.rules.settle);
@@ -200,6 +206,20 @@ impl Reading {
             self.settles_at.get_or_insert(Instant::now() + self.rules.settle);
         }
         Ok(end)
+    }
+
+    /// Each frame of a bar of several lines has matched anew. Those that a terminal still shows stand for all.
+    async fn take_matches(&mut self) -> Result<String> {
+        let gathered = std::mem::take(&mut self.progress.gathered);
+        let (Some(from), Some(pattern)) = (self.gathered_from.take(), self.pattern.clone()) else {
+            return Ok(gathered);
+        };
+        let (to, chars) = (self.progress.offset, self.rules.tail_chars);
+        let shown = logs::read(&self.task, from, move |log| shown::with_tall_bar(log, from..to)).await?;
+        let shown = shown.flatten().unwrap_or_default();
+        let matches: Vec<_> =
+            pattern.lines(shown.as_bytes()).map(|line| pattern.excerpt(line, chars)).collect();
+        Ok(if matches.is_empty() { gathered } else { condense(&matches.join("\n"), chars) })
     }
 
     async fn take_last_lines(&mut self, end: u64) -> Result<String> {

@@ -8,6 +8,7 @@ use avt::ansi::{DecMode, EdScope, Function};
 use avt::{Observation, Observer, Parser, Row, ScreenKind, Terminal};
 
 use super::text;
+use controls::Control;
 
 /// A longer line is wrapped and joined again, so only its last part can be redrawn.
 const WIDEST: usize = 2048;
@@ -42,14 +43,10 @@ pub fn transcript(output: &[u8], size: Size) -> String {
         return text::plain(&output);
     }
     let mut emulator = if controls::needs_screen(output) {
-        // A terminal's driver has put a carriage return wherever one is meant.
-        let has_terminal = memchr::memmem::find(output, b"\r\n").is_some();
+        let has_terminal = memchr::memmem::find(output, b"\r\n").is_some()
+            || controls::escapes(output).any(|(_, control)| control == Control::EnterFullScreen);
         let columns = if has_terminal { size.columns.into() } else { width_for(output) };
-        Emulator::new(
-            columns,
-            size.rows.into(),
-            if has_terminal { LineFeed::Down } else { LineFeed::NewLine },
-        )
+        Emulator::new(columns, size.rows.into(), LineFeed::NewLine)
     } else {
         let rows = controls::height_of_redraws(output) as usize + 1;
         let mut emulator = Emulator::new(width_for(output), rows, LineFeed::NewLine);
@@ -90,6 +87,7 @@ fn width_for(output: &[u8]) -> usize {
 #[derive(PartialEq)]
 enum LineFeed {
     Down,
+    /// As in output to a pipe. A full-screen program still means only to go down.
     NewLine,
 }
 
@@ -118,8 +116,9 @@ impl Emulator {
                 excess = excess.saturating_sub(cost(&function));
                 continue;
             }
+            let is_full_screen = self.terminal.active_screen_kind() == ScreenKind::Alternate;
             let function = match function {
-                Function::Lf if self.line_feed == LineFeed::NewLine => Function::Nel,
+                Function::Lf if self.line_feed == LineFeed::NewLine && !is_full_screen => Function::Nel,
                 Function::Rep(count) => Function::Rep(count.min(columns as u16)),
                 // avt would keep the cleared screen, and so each frame, in its history.
                 Function::Ed(EdScope::All) => {

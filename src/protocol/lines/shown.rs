@@ -30,6 +30,16 @@ pub fn transcript(log: &LogReader, range: Range<u64>, wanted: Wanted) -> io::Res
     Ok(Shown { start, text: terminal::transcript(&output, size) })
 }
 
+/// All of `range`, if it ends with the cursor going back up and is not too much to show.
+pub fn with_tall_bar(log: &LogReader, range: Range<u64>) -> io::Result<Option<String>> {
+    let last = read(log, range.end.saturating_sub(FIRST_BLOCK).max(range.start)..range.end)?;
+    if controls::height_of_redraws(&last) == 0 {
+        return Ok(None);
+    }
+    let shown = transcript(log, range.clone(), Wanted { rows: usize::MAX, bytes: usize::MAX })?;
+    Ok((shown.start == range.start).then_some(shown.text))
+}
+
 /// What a terminal of this size shows after `range`.
 pub fn screen(log: &LogReader, range: Range<u64>, size: Size) -> io::Result<String> {
     let wanted = Wanted { rows: usize::from(size.rows) + 1, bytes: usize::MAX };

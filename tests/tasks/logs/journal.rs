@@ -2,12 +2,13 @@
 
 use crate::common::*;
 
-/// The messages that begin with `said`, once there are so many.
+/// What was said under this test's own tag, once there is so much.
 fn said(bg: &Instance, task: &str, count: usize) -> Vec<String> {
     bg.wait(task);
     until("the journal has them", || {
         let entries = bg.json_lines(&["log", "--journal", task]);
-        let messages = entries.iter().filter_map(|entry| entry["MESSAGE"].as_str()?.strip_prefix("said "));
+        let own = entries.iter().filter(|entry| entry["SYSLOG_IDENTIFIER"] == bg.home.to_str().unwrap());
+        let messages = own.filter_map(|entry| entry["MESSAGE"].as_str()?.strip_prefix("said "));
         Some(messages.map(String::from).collect::<Vec<_>>()).filter(|messages| messages.len() >= count)
     })
 }
@@ -56,4 +57,17 @@ fn following_the_journal_of_a_queued_task_shows_what_it_sends() {
     assert!(lines.any(|line| line.ends_with("]: said it")));
     kill(follower.id().into());
     follower.wait().unwrap();
+}
+
+#[test]
+#[ignore = "needs systemd"]
+fn what_a_new_task_sends_is_not_laid_to_one_that_runs_beside_it() {
+    let bg = Instance::new();
+    let logger = format!("logger --tag={} said", bg.home.display());
+    let service = bg.run(&["--stdin", "-c", &format!("read; exec {logger} service")]);
+    bg.await_state(&service, "running");
+    let job = bg.shell(&format!("for n in $(seq 20); do {logger} job; done"));
+    assert_eq!(said(&bg, &job, 20), ["job"; 20]);
+    bg.ok(&["send", &service, "go"]);
+    assert_eq!(said(&bg, &service, 1), ["service"]);
 }

@@ -65,3 +65,12 @@ fn random_escapes_give_a_tail_of_plain_text() {
     let tail = tail_of(&bg, &[], format!("{output}\x18\x1bcend").as_bytes());
     assert!(tail.ends_with("end") && !tail.contains(|c: char| c.is_control() && c != '\n'), "{tail:?}");
 }
+
+#[test]
+fn matches_in_a_bar_of_several_lines_are_told_as_last_drawn() {
+    let bg = Instance::new();
+    let frames: String = (1..=9000).map(|count| format!("\x1b[2Aa {count}%\nb {count}%\n")).collect();
+    let options = ["--notify-pattern=%", "--notify-mode=always", "--no-notify-exit"];
+    let tail = tail_of(&bg, &options, format!("disk at 99%\n\n\n{frames}").as_bytes());
+    assert!(tail.ends_with("a 9000%\nb 9000%") && !tail.contains("8999"), "{tail}");
+}

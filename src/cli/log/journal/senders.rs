@@ -3,7 +3,7 @@
 //! journald looks a sender up only when it reads the message. Of a process that has gone by then, as
 //! `logger` often has, it knows just the user, the pid and the time.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -12,6 +12,7 @@ use super::Entry;
 use crate::client::Client;
 use crate::error::Result;
 use crate::model::TaskId;
+use crate::model::amounts::between;
 use crate::model::view::TaskView;
 use crate::protocol::requests::GetDaemonStatus;
 use crate::sys::files::unless_missing;
@@ -20,6 +21,7 @@ use crate::sys::files::unless_missing;
 const SHORT_TASK: Duration = Duration::from_secs(1);
 /// How long after its sender's end journald may read a line of a stream.
 const LAG: Duration = Duration::from_secs(1);
+const NEIGHBOURS: u64 = 50;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Certainty {
@@ -30,11 +32,11 @@ pub enum Certainty {
 
 pub struct Senders {
     instance: String,
+    asked: BTreeSet<TaskId>,
+    /// With their neighbours, which may have sent an entry instead.
     tasks: BTreeMap<TaskId, TaskView>,
     /// By their start.
     runs: Vec<Run>,
-    /// Those of a batch, which may have passed their unit on.
-    in_batch: HashSet<TaskId>,
     /// Tasks without a unit are in the cgroup of the daemon that started them.
     daemon_cgroups: HashSet<String>,
     /// For each tag, the task that last used it for certain, or none if a stranger did.
@@ -59,8 +61,8 @@ impl Senders {
             cgroups.iter().flat_map(|cgroups| cgroups.lines()).filter_map(|line| line.strip_prefix("0::"));
         let mut senders = Self {
             instance: client.paths.tag(),
-            in_batch: in_batch(client, &tasks)?,
-            tasks: tasks.into_iter().map(|task| (task.id, task)).collect(),
+            asked: tasks.iter().map(|task| task.id).collect(),
+            tasks: neighbours(client, &tasks)?.into_iter().map(|task| (task.id, task)).collect(),
             runs: Vec::new(),
             daemon_cgroups: cgroup.map(String::from).collect(),
             tags: HashMap::new(),
@@ -87,13 +89,14 @@ impl Senders {
 
     /// `None` if one of the tasks has yet to end.
     pub fn last_end(&self) -> Option<Timestamp> {
-        let ends: Option<Vec<_>> = self.tasks.values().map(|task| task.ended_at).collect();
+        let ends: Option<Vec<_>> =
+            self.asked.iter().filter_map(|&id| self.asked(id)).map(|task| task.ended_at).collect();
         ends?.into_iter().max()?.checked_add(LAG).ok()
     }
 
     /// For journalctl: the entries that name one of the tasks or of their units.
     pub fn certain_matches(&self) -> Vec<String> {
-        let ids = self.tasks.keys().map(|id| format!("BGCTL_TASK_ID={id}"));
+        let ids = self.asked.iter().map(|id| format!("BGCTL_TASK_ID={id}"));
         let own = [user(), format!("BGCTL_INSTANCE={}", self.instance)];
         own.into_iter().chain(ids).chain(self.unit_matches()).collect()
     }
@@ -109,7 +112,7 @@ impl Senders {
         if !entry.0["BGCTL_INSTANCE"].is_null() {
             let subject = self.subject(entry)?;
             self.daemon_cgroups.insert(cgroup);
-            return Some((self.tasks.get(&subject)?, Certainty::Certain));
+            return Some((self.asked(subject)?, Certainty::Certain));
         }
         let (pid, at) = (entry.number("_PID")?, entry.sent_at());
         let begun = &self.runs[..self.runs.partition_point(|run| run.started_at <= at)];
@@ -118,23 +121,27 @@ impl Senders {
             (pid == run.pid && at.checked_sub(LAG).is_ok_and(|at| at <= run.ended_at))
                 || (is_in_unit && (run.keeps_unit || (at <= run.ended_at && pid > run.pid)))
         };
+        let user_of_tag = self.tags.get(&entry.tag());
         let is_likely = |run: &&Run| {
             let may_be_there =
                 cgroup.is_empty() || (run.unit.is_none() && self.daemon_cgroups.contains(&cgroup));
-            let user_of_tag = self.tags.get(&entry.tag());
             may_be_there && at <= run.ended_at && pid > run.pid && user_of_tag != Some(&None)
         };
         if let Some(run) = begun.iter().rfind(is_certain) {
             self.tags.insert(entry.tag(), Some(run.task));
-            return Some((self.tasks.get(&run.task)?, Certainty::Certain));
+            return Some((self.asked(run.task)?, Certainty::Certain));
         }
-        let has_used_tag = |run: &&Run| self.tags.get(&entry.tag()) == Some(&Some(run.task));
-        let likely = begun.iter().filter(is_likely).max_by_key(has_used_tag).map(|run| run.task);
+        // Of several, one that has used the tag, or else one that has only just started.
+        let claim = |run: &&Run| {
+            let is_new = between(run.started_at, at) < SHORT_TASK;
+            (user_of_tag == Some(&Some(run.task)), is_new, is_new || self.asked.contains(&run.task))
+        };
+        let likely = begun.iter().filter(is_likely).max_by_key(claim).map(|run| run.task);
         // A tag that only strangers have used during these runs is taken to be theirs.
         if likely.is_none() && !cgroup.is_empty() && begun.iter().any(|run| at <= run.ended_at) {
             self.tags.entry(entry.tag()).or_insert(None);
         }
-        Some((self.tasks.get(&likely?)?, Certainty::Likely))
+        Some((self.asked(likely?)?, Certainty::Likely))
     }
 
     /// The task that an entry of the daemon's is about.
@@ -146,27 +153,41 @@ impl Senders {
     fn unit_matches(&self) -> impl Iterator<Item = String> {
         let is_root = rustix::process::geteuid().is_root();
         let field = if is_root { "_SYSTEMD_UNIT" } else { "_SYSTEMD_USER_UNIT" };
-        let units: HashSet<_> = self.runs.iter().filter_map(|run| run.unit.as_ref()).collect();
+        let units: HashSet<_> = self
+            .runs
+            .iter()
+            .filter(|run| self.asked.contains(&run.task))
+            .filter_map(|run| run.unit.as_ref())
+            .collect();
         let or = (!units.is_empty()).then(|| "+".to_owned());
         or.into_iter().chain(units.into_iter().map(move |unit| format!("{field}={unit}")))
     }
 
     fn list_runs(&mut self) {
+        // A batch's tasks are made at one moment, with ids in a row.
+        let is_in_batch = |task: &TaskView| {
+            let mut around = self.tasks.range(TaskId(task.id.0 - 1)..=TaskId(task.id.0 + 1));
+            around.any(|(id, other)| *id != task.id && other.created_at == task.created_at)
+        };
         let run = |task: &TaskView| {
             let (started_at, ended_at) = (task.started_at?, task.ended_at.unwrap_or(Timestamp::MAX));
             let is_short = task.run_time(ended_at)? < SHORT_TASK && task.leftovers == 0;
-            let keeps_unit = !is_short || !self.in_batch.contains(&task.id);
+            let (pid, unit) = (task.pid?.into(), task.unit.clone());
             Some(Run {
                 task: task.id,
-                pid: task.pid?.into(),
-                unit: task.unit.clone(),
+                pid,
+                unit,
                 started_at,
                 ended_at,
-                keeps_unit,
+                keeps_unit: !(is_short && is_in_batch(task)),
             })
         };
         self.runs = self.tasks.values().filter_map(run).collect();
         self.runs.sort_by_key(|run| run.started_at);
+    }
+
+    fn asked(&self, id: TaskId) -> Option<&TaskView> {
+        self.tasks.get(&id).filter(|_| self.asked.contains(&id))
     }
 }
 
@@ -174,13 +195,11 @@ fn user() -> String {
     format!("_UID={}", rustix::process::geteuid().as_raw())
 }
 
-/// A batch's tasks are made at one moment, with ids in a row.
-fn in_batch(client: &mut Client, tasks: &[TaskView]) -> Result<HashSet<TaskId>> {
-    let neighbours = |task: &TaskView| [task.id.0 - 1, task.id.0 + 1].map(TaskId);
-    let ids: HashSet<_> = tasks.iter().flat_map(neighbours).collect();
-    let found = client.tasks(&Vec::from_iter(ids))?;
-    let made: HashMap<_, _> = found.iter().map(|task| (task.id, task.created_at)).collect();
-    let is_in_batch =
-        |task: &&TaskView| neighbours(task).iter().any(|id| made.get(id) == Some(&task.created_at));
-    Ok(tasks.iter().filter(is_in_batch).map(|task| task.id).collect())
+/// The tasks that were made around the same time.
+fn neighbours(client: &mut Client, tasks: &[TaskView]) -> Result<Vec<TaskView>> {
+    let mut ids = BTreeSet::new();
+    for task in tasks {
+        ids.extend((task.id.0.saturating_sub(NEIGHBOURS)..=task.id.0 + NEIGHBOURS).map(TaskId));
+    }
+    client.tasks(&Vec::from_iter(ids))
 }
