@@ -59,10 +59,7 @@ impl<'a> Grep<'a> {
             let before = std::mem::take(&mut self.before);
             self.print(&before, out)?;
             if let Some(held) = &mut self.held {
-                held.matches.push_back(Vec::new());
-                if held.matches.len() > held.most {
-                    held.earlier = held.matches.pop_front().unwrap_or_default();
-                }
+                held.add_match();
             }
             self.print(line, out)?;
             (self.after, self.has_matched) = (self.context, true);
@@ -101,6 +98,18 @@ impl<'a> Grep<'a> {
         let Some(held) = &mut self.held else { return out.write_all(lines) };
         held.matches.back_mut().unwrap_or(&mut held.earlier).extend(lines);
         Ok(())
+    }
+}
+
+impl Held {
+    fn add_match(&mut self) {
+        if self.matches.len() < self.most {
+            return self.matches.push_back(Vec::new());
+        }
+        // Its room is used again, since every line may match.
+        self.earlier.clear();
+        self.matches.push_back(std::mem::take(&mut self.earlier));
+        self.earlier = self.matches.pop_front().unwrap_or_default();
     }
 }
 

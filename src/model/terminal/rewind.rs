@@ -120,7 +120,9 @@ impl Rewind {
 
     /// `text` was written with the cursor on one row: from when it got there, if `is_start`.
     fn draw(&mut self, text: &[u8], is_start: bool) {
-        if matches!(text, b"" | b"\r") && !matches!(self.gap, Gap::None) || self.row > self.erased_below {
+        // The cursor has only passed through.
+        let is_blank = matches!(text, b"" | b"\r");
+        if (is_blank && !matches!(self.gap, Gap::None)) || self.row > self.erased_below {
             return self.leave_out();
         }
         let row = self.rows.entry(self.row).or_default();
@@ -136,10 +138,10 @@ impl Rewind {
         let mut drawings = controls::drawings(text).rev().peekable();
         if !row.has_last_drawing {
             self.shown_bytes += text.len() - drawings.peek().unwrap_or(&0);
-            row.has_last_drawing = drawings.peek().is_some() || (is_start && text.len() > 1);
+            row.has_last_drawing = drawings.peek().is_some() || (is_start && !is_blank);
         }
         let cut = drawings.find(|start| row.bytes + text.len() - start >= COVER);
-        row.bytes += if text.len() > 1 { text.len() } else { 0 };
+        row.bytes += if is_blank { 0 } else { text.len() };
         row.is_covered = cut.is_some() || (is_start && row.bytes >= COVER);
         self.keep(&text[cut.unwrap_or(0)..]);
         if let Some(cut) = cut {

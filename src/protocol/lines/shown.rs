@@ -108,9 +108,11 @@ fn output_for(
         let first_line = memchr::memchr(b'\n', &last[..last.len() / 2]).map_or(0, |end| end + 1);
         return Ok((near + first_line as u64, last.split_off(first_line)));
     }
-    let (start, output) = rewind(log, range.clone(), wanted)?;
-    if !controls::needs_screen(&output) && !controls::needs_screen(&last) {
-        return Ok((start, output));
+    if !controls::needs_screen(&last) {
+        let (start, output) = rewind(log, range.clone(), wanted)?;
+        if !controls::needs_screen(&output) {
+            return Ok((start, output));
+        }
     }
     // Such a program may draw any part of its screen only once.
     let recent = range.end.saturating_sub(replayed).max(range.start);
@@ -226,6 +228,11 @@ mod tests {
             end_of(&format!("warning\n\n\n\x1b[2Aa done\r\x1b[2B{frames}"), 9),
             "warning\na done\nb 8999\n"
         );
+    }
+
+    #[test]
+    fn a_spinner_of_one_character_is_passed_over() {
+        assert_eq!(end_of(&format!("warning\n\n{}", "\x1b[A|\n".repeat(99_000)), 9), "warning\n|\n");
     }
 
     #[test]
