@@ -12,9 +12,9 @@ fn the_bar_counts_failures_and_promises_no_end_to_a_run_that_hangs() {
     let ids = bgctl.batch(&["--group", "queue"], "false\nread <first\ntrue\ntrue\nfalse\nread <last\ntrue\n");
     bgctl.await_state(&ids[1], "running");
     let mut terminal = Terminal::open(&bgctl, &["wait", "--group", "queue"]);
-    terminal.await_output("0/7 done, 1 failed, 1 running");
+    terminal.await_output("1/7 ended (0 done, 1 failed), 1 running");
     bgctl.open_gate("first");
-    terminal.await_output("3/7 done, 2 failed, 1 running, no end for");
+    terminal.await_output("5/7 ended (3 done, 2 failed), 1 running, no end for");
     bgctl.open_gate("last");
     assert_eq!(terminal.exit_code(), Some(1));
 }

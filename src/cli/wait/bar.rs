@@ -57,9 +57,11 @@ fn draw_until_empty(client: &mut Client, group: &str, deadline: Option<Instant>)
         let (done, failed) = (count(&[Phase::Completed])?, count(&Phase::UNSUCCESSFUL)?);
         let before = ended.replace(done + failed).unwrap_or(done + failed);
         pace.add((done + failed).saturating_sub(before), began.elapsed());
-        let line = line(Counts { done, failed }, &view, pace.outlook(&view, began.elapsed()));
         let columns = rustix::termios::tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_col.into());
-        write!(io::stderr(), "\r{}\x1b[K", text::fit(&line, if columns > 0 { columns } else { 80 } - 1))?;
+        let outlook = pace.outlook(&view, began.elapsed());
+        // In the last column it would wrap.
+        let line = line(Counts { done, failed }, &view, outlook, if columns > 0 { columns - 1 } else { 79 });
+        write!(io::stderr(), "\r{line}\x1b[K")?;
 
         let within = |time| deadline.into_iter().chain([Instant::now() + time]).min();
         let rest = within(FRAME.max(asked.elapsed() * REST));
@@ -99,18 +101,24 @@ fn find(client: &mut Client, group: &str, states: &[Phase]) -> Result<Vec<TaskId
     }))
 }
 
-fn line(Counts { done, failed }: Counts, group: &GroupView, outlook: Option<String>) -> String {
-    let total = done + failed + group.running + group.queued;
-    let crossed = (WIDTH * failed).div_ceil(total);
-    let filled = (WIDTH * (done + failed) / total).saturating_sub(crossed);
-    let bar = ["█".repeat(filled), "×".repeat(crossed), "░".repeat(WIDTH - filled - crossed)].concat();
-    let facts = [
-        Some(format!("{done}/{total} done")),
-        (failed > 0).then(|| format!("{failed} failed")),
-        Some(format!("{} running", group.running)),
-        group.paused.then(|| "group paused".into()).or(outlook),
-    ];
-    format!("{bar} {}", facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+/// On a narrow terminal the bar gives way to the words.
+fn line(
+    Counts { done, failed }: Counts,
+    group: &GroupView,
+    outlook: Option<String>,
+    columns: usize,
+) -> String {
+    let (ended, running) = (done + failed, group.running);
+    let total = ended + running + group.queued;
+    let mut words = format!("{ended}/{total} ended ({done} done, {failed} failed), {running} running");
+    if let Some(outlook) = group.paused.then(|| "group paused".into()).or(outlook) {
+        words += &format!(", {outlook}");
+    }
+    let width = WIDTH.min(columns.saturating_sub(words.len() + 1));
+    let crossed = (width * failed).div_ceil(total);
+    let filled = (width * ended / total).saturating_sub(crossed);
+    let bar = ["█".repeat(filled), "×".repeat(crossed), "░".repeat(width - filled - crossed)].concat();
+    text::fit(format!("{bar} {words}").trim_start(), columns).into_owned()
 }
 
 impl Pace {
