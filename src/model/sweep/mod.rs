@@ -1,6 +1,10 @@
 //! A sweep: one command, run once for each row of values. Its members are worked out when they are
 //! needed, so a million of them cost no more to accept than a few.
 
+pub mod placeholder;
+pub mod shell;
+pub mod template;
+
 use serde::{Deserialize, Serialize};
 
 use super::bytes::Bytes;
@@ -20,6 +24,12 @@ pub struct Sweep {
     /// How many members run at once. `None` is the cores of the machine that runs them.
     pub jobs: Option<u32>,
     pub max_fails: Option<u32>,
+    /// `--cwd` as it was typed, if it has placeholders. It starts from the sweep's own folder.
+    #[serde(default)]
+    pub cwd: Option<Bytes>,
+    /// The variables whose values have placeholders. Those may be secret, and stay in the environment.
+    #[serde(default)]
+    pub env: Vec<Bytes>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
