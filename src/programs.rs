@@ -20,8 +20,14 @@ pub fn look_for(submission: &Submission) -> Result<Findings> {
             "there is no folder '{folder}'; create it, or give another with --cwd"
         )));
     }
-    if let Some(Job::Program(argv)) = submission.jobs.first()
-        && let Some(program) = argv.first().filter(|_| options.location.is_here())
+    // In a sweep, the program or the folder that it is found from may differ between members.
+    let is_certain = |program: &&Bytes| {
+        !options.is_sweep
+            || !program.0.iter().any(|byte| b"{/".contains(byte))
+            || (program.0.starts_with(b"/") && !program.0.contains(&b'{'))
+    };
+    if let Some(Job::Program(argv)) = submission.jobs.first().map(Job::of_members)
+        && let Some(program) = argv.first().filter(|_| options.location.is_here()).filter(is_certain)
     {
         findings.program = check_program(program, submission)?;
     }

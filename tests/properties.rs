@@ -213,7 +213,7 @@ impl World {
             assert_eq!(first.map(|first| first.id), Some(id), "nothing overtakes");
             self.apply(
                 id.0 as usize,
-                Event::Placed(Place { keeper: String::new(), unit: None, boot: None, slots }),
+                Event::Placed(Place { seat: None, keeper: String::new(), unit: None, boot: None, slots }),
             );
             self.apply(id.0 as usize, Event::Claimed(claim_of(id.0, 0)));
         }
@@ -230,7 +230,13 @@ fn a_slot_that_was_passed_on_stays_taken_when_its_first_holder_ends() {
     for task in [0, 1] {
         world.apply(
             task,
-            Event::Placed(Place { keeper: String::new(), unit: None, boot: None, slots: vec![0] }),
+            Event::Placed(Place {
+                seat: None,
+                keeper: String::new(),
+                unit: None,
+                boot: None,
+                slots: vec![0],
+            }),
         );
         world.apply(task, Event::Claimed(claim_of(task as u64, 0)));
     }

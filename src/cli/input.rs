@@ -52,7 +52,7 @@ pub fn check(job: &Job, options: &TaskOptions) -> Result<()> {
         Job::Line(line) if !line.0.iter().any(|byte| b"<>|;&$`(\n".contains(byte)) => {
             line.lossy().split_whitespace().map(String::from).collect()
         }
-        Job::Line(_) | Job::Prompt(_) | Job::Watch(_) => Vec::new(),
+        Job::Line(_) | Job::Prompt(_) | Job::Watch(_) | Job::Sweep(_) => Vec::new(),
     };
     let variables: Vec<_> =
         options.env.iter().map(OsString::as_os_str).map(|text| text.to_string_lossy()).collect();

@@ -67,6 +67,14 @@ fn facts(task: &TaskView) -> Vec<Fact> {
         ),
         ("Folder", Some(task.cwd.clone())),
         ("Schedule", task.schedule.clone()),
+        (
+            "Members",
+            task.members
+                .as_ref()
+                .map(|members| format!("{}: {}", members.counts.total, members.counts.summary())),
+        ),
+        ("At once", task.members.as_ref().and_then(|members| members.jobs).map(|jobs| jobs.to_string())),
+        ("Sweep", task.sweep.map(|id| id.to_string())),
         ("Rerun of", task.rerun_of.map(|id| id.to_string())),
         ("Rerun as", task.rerun_as.map(|id| id.to_string())),
         ("Group", Some(queueing)),
@@ -87,7 +95,7 @@ fn facts(task: &TaskView) -> Vec<Fact> {
             (task.leftovers > 0).then(|| format!("{}; bgctl stop {} ends them", task.leftovers, task.id)),
         ),
         ("Backend", Some(place.into_iter().flatten().collect::<Vec<_>>().join(", "))),
-        ("Log", Some(task.log.clone())),
+        ("Log", task.members.is_none().then(|| task.log.clone())),
         (
             "Dropped",
             (task.log_dropped > 0).then(|| format!("{} of its output", short_size(task.log_dropped))),
@@ -95,6 +103,10 @@ fn facts(task: &TaskView) -> Vec<Fact> {
         ("Inbox", Some(task.inbox.to_string())),
         ("Posts to", Some(task.post_to.join(", "))),
     ];
+    facts.extend(task.params.iter().map(|(name, value)| ("Parameter", Some(format!("{name}={value}")))));
+    for failure in task.members.iter().flat_map(|members| &members.failures) {
+        facts.extend([("Failure", Some(failure.headline())), ("", Some(failure.examples()))]);
+    }
     facts.extend(task.notifications.iter().map(|delivery| {
         let recipient =
             delivery.recipient.as_ref().map(|recipient| format!(" ({recipient})")).unwrap_or_default();

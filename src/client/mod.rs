@@ -4,6 +4,7 @@
 pub mod caller;
 pub mod follow;
 pub mod inbox;
+mod table;
 mod zygote;
 
 use std::io::{self, BufRead, BufReader, Write};

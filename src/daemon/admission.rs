@@ -14,6 +14,7 @@ use crate::model::location::{Backend, Location};
 use crate::model::options::{Dependency, Options, Stdin};
 use crate::model::pattern::Pattern;
 use crate::model::spec::{Findings, Job, Submission};
+use crate::model::sweep::{MOST_JOBS, MOST_MEMBERS, Sweep};
 use crate::model::{Inbox, TaskId, TaskRef};
 use crate::protocol::requests::LARGEST_BATCH;
 use crate::sys::files;
@@ -46,6 +47,9 @@ pub async fn inspect(engine: &Engine, mut submission: Submission) -> Result<Insp
 impl Inspected {
     /// Refuses it, or turns its dependencies into ids.
     pub fn judge(&mut self, tx: &Transaction, backends: &Backends, own_inbox: &Inbox) -> Result<()> {
+        if self.table().map(|key| tx.store().offer_table(key)).transpose()? == Some(false) {
+            return Err(Error::failed("the sweep's table of values has been lost; start it anew"));
+        }
         let (findings, options) = (self.findings.clone()?, &mut self.submission.options);
         if files::disk_is_full() {
             let folder = tx.host().paths.state.display();
@@ -55,6 +59,7 @@ impl Inspected {
         }
         for Dependency { task, any_end } in std::mem::take(&mut options.after) {
             let ids = lookup::expand(tx, &task, own_inbox)?;
+            ids.iter().try_for_each(|&id| tx.check_steerable(id))?;
             options.after.extend(ids.into_iter().map(|id| Dependency { task: TaskRef::Id(id), any_end }));
             if self.submission.jobs.len() * options.after.len() > MOST_DEPENDENCIES {
                 return Err(Error::usage(
@@ -71,6 +76,11 @@ impl Inspected {
         let folder = findings.folder.filter(|_| !tx.queue().awaits_others(options));
         let program = findings.program.filter(|_| tx.queue().could_start_now(options, Timestamp::now()));
         folder.or(program).map_or(Ok(()), Err)
+    }
+
+    /// The key of its sweep's table.
+    pub fn table(&self) -> Option<&str> {
+        if let [Job::Sweep(sweep)] = &self.submission.jobs[..] { sweep.table() } else { None }
     }
 
     /// In place of the daemon's own.
@@ -101,7 +111,11 @@ pub fn find_faults(submission: &mut Submission, settings: &Settings) -> Result<F
         return Err(Error::usage(format!("a batch may have at most {LARGEST_BATCH} lines; split it")));
     }
     check_options(options)?;
-    let Some(first) = jobs.first() else { return Ok(Findings::default()) };
+    options.is_sweep = matches!(jobs[..], [Job::Sweep(_)]);
+    if let [Job::Sweep(sweep)] = &mut jobs[..] {
+        check_sweep(sweep, options)?;
+    }
+    let Some(first) = jobs.first().map(Job::of_members) else { return Ok(Findings::default()) };
     if let Job::Program(_) | Job::Line(_) = first {
         options.gentle |= settings.commands.gentle;
         options.group =
@@ -109,10 +123,12 @@ pub fn find_faults(submission: &mut Submission, settings: &Settings) -> Result<F
     }
     notifier::choose_channels(settings, first.kind(), &mut options.post)?;
 
-    let (first, options) = (&submission.jobs[0], &submission.options);
+    // A sweep that runs here needs no driver itself, but its members may.
+    let (job, options) = (&submission.jobs[0], &submission.options);
+    let first = if options.location.is_here() { job.of_members() } else { job };
     let variables = submission.environment.env.iter().map(|(name, value)| name.0.len() + 1 + value.0.len());
     let variables = Lengths::of(variables);
-    submission.jobs.iter().try_for_each(|job| check_size(job, variables))?;
+    submission.jobs.iter().try_for_each(|job| check_size(job.of_members(), variables))?;
     if drivers::needs_driver(first, options) {
         check_input_of_driven(first, submission)?;
         drivers::check(first, submission, settings)?;
@@ -140,6 +156,27 @@ fn check_options(options: &Options) -> Result<()> {
     } else {
         let pattern = options.output.as_ref().and_then(|rule| rule.pattern.as_deref());
         return pattern.map_or(Ok(()), |pattern| Pattern::parse(pattern).map(drop).map_err(Error::usage));
+    };
+    Err(Error::usage(fault))
+}
+
+fn check_sweep(sweep: &mut Sweep, options: &Options) -> Result<()> {
+    if options.location.is_here() && sweep.jobs.is_none() {
+        sweep.jobs = Some(std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32));
+    }
+    let fault = if !(1..=MOST_MEMBERS.into()).contains(&sweep.rows()) {
+        format!("a sweep has from 1 to {MOST_MEMBERS} members, and this would have {}", sweep.rows())
+    } else if sweep.jobs.is_some_and(|jobs| !(1..=MOST_JOBS).contains(&jobs)) {
+        format!("-j must be from 1 to {MOST_JOBS}")
+    } else if sweep.max_fails == Some(0) {
+        "--max-fails must be at least 1".into()
+    } else if options.output.is_some()
+        || options.notify_idle.is_some()
+        || options.post.sentinels == Some(true)
+    {
+        "a sweep's members make no wakes and no notifications; leave out --sentinels and the options for output wakes".into()
+    } else {
+        return Ok(());
     };
     Err(Error::usage(fault))
 }
@@ -202,7 +239,7 @@ fn check_size(job: &Job, variables: Lengths) -> Result<()> {
                 "the prompt is larger than the limit of 8 MiB; name a file in it instead",
             ));
         }
-        Job::Prompt(_) | Job::Watch(_) => return Ok(()),
+        Job::Prompt(_) | Job::Watch(_) | Job::Sweep(_) => return Ok(()),
     };
     let arguments = Lengths::of(words.iter().map(|word| word.0.len()));
     let fault = if words.first().is_none_or(|first| first.0.trim_ascii().is_empty()) {

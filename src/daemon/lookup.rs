@@ -6,6 +6,7 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::engine::Transaction;
+use super::sweeps;
 use crate::drivers::needs_driver;
 use crate::error::{Context, Error, Result};
 use crate::model::amounts::relative;
@@ -76,7 +77,7 @@ fn of_process(tx: &Transaction, pid: i32) -> Result<Option<TaskId>> {
 }
 
 pub fn filter<'a>(tx: &Transaction, selection: &'a Selection) -> Result<Filter<'a>> {
-    let Selection { tasks: _, states, group, inbox, schedule } = selection;
+    let Selection { tasks: _, sweep: _, states, group, inbox, schedule } = selection;
     let group = group.as_deref();
     // A removed group lives on in its finished tasks.
     if let Some(Err(unknown)) = group.map(|group| tx.group(group))
@@ -100,13 +101,18 @@ pub fn select_fit(
     mut judge: impl FnMut(TaskId) -> Result<Result<(), String>>,
 ) -> Result<Vec<TaskId>> {
     let (filter, mut ids, mut seen) = (filter(tx, selection)?, Vec::new(), HashSet::new());
-    for id in if selection.tasks.is_empty() { tx.store().find(filter)? } else { Vec::new() } {
+    let matching = match &selection.sweep {
+        Some(sweep) => sweeps::members(tx, resolve(tx, sweep, own_inbox)?, filter.states)?,
+        None if selection.tasks.is_empty() => tx.store().find(filter)?,
+        None => Vec::new(),
+    };
+    for id in matching {
         ids.extend(judge(id)?.is_ok().then_some(id));
     }
     for reference in &selection.tasks {
         let referents = expand(tx, reference, own_inbox)?;
         for &id in &referents {
-            if !seen.insert(id) || !(filter.is_empty() || tx.store().matches(filter, id)?) {
+            if !seen.insert(id) || !(filter.is_empty() || sweeps::matches(tx, filter, id)?) {
                 continue;
             }
             match judge(id)? {
@@ -126,7 +132,8 @@ pub fn expand(tx: &Transaction, reference: &TaskRef, own_inbox: &Inbox) -> Resul
             name.split_once('-').map(|(first, last)| (first.parse(), last.parse()))
         && named(tx, name, own_inbox)?.is_none()
     {
-        let ids = tx.store().find_between(first..=last)?;
+        let ids =
+            [sweeps::members_between(tx, first, last)?, tx.store().find_between(first..=last)?].concat();
         if ids.is_empty() {
             return Err(Error::failed(format!(
                 "there is no task from {first} to {last}; see bgctl list --all"
@@ -151,6 +158,7 @@ pub fn view(tx: &Transaction, mut task: Task) -> Result<TaskView> {
     let backend = if tx.host().scope.is_some() { Backend::Systemd } else { Backend::Process };
     let mut view = TaskView::new(&task, tx.log_path(task.id), backend);
     view.waiting_for = view.waiting_for.or_else(|| obstacle(tx, &task));
+    view.members = sweeps::view(tx, &task)?;
     if !task.life.runs.is_empty() {
         view.last_output_at = last_output(task.id);
     }
@@ -171,7 +179,7 @@ fn last_output(task: TaskId) -> Option<Timestamp> {
 
 /// The pid of the keeper that holds some, and how many they are.
 pub fn leftovers(tx: &Transaction, task: TaskId) -> Result<Option<(i32, usize)>> {
-    for (_, keeper) in tx.pool().of_task(task) {
+    for (_, keeper) in tx.with_keepers(task).into_iter().flat_map(|task| tx.pool().of_task(task)) {
         if let keeper::State::Lingering(_, claim) = &keeper.state
             && let count @ 1.. = process::below(claim.keeper_pid, None)?.len()
         {
@@ -187,7 +195,8 @@ pub fn lasting_wait(tx: &Transaction, ids: &[TaskId]) -> Result<Option<String>> 
         let fix = match tx.queue().obstacle(id) {
             Some(Obstacle::Time(_)) => format!("; bgctl set {id} --now ends that"),
             Some(Obstacle::Resume | Obstacle::Task(_) | Obstacle::PausedGroup) => String::new(),
-            Some(Obstacle::Slots { .. } | Obstacle::Turn | Obstacle::Keeper) | None => continue,
+            Some(Obstacle::Slots { .. } | Obstacle::Seat { .. } | Obstacle::Turn | Obstacle::Keeper)
+            | None => continue,
         };
         return Ok(obstacle(tx, &tx.task(id)?).map(|what| format!("task {id} still waits for {what}{fix}")));
     }
@@ -198,6 +207,9 @@ fn obstacle(tx: &Transaction, task: &Task) -> Option<String> {
     let group = task.options.group();
     let obstacle = match task.life.state {
         State::Starting(_) => return Some("its keeper to start".into()),
+        State::Queued { .. } if !tx.queue().contains(task.id) => {
+            Obstacle::Seat { sweep: task.options.sweep()? }
+        }
         _ => tx.queue().obstacle(task.id)?,
     };
     Some(match obstacle {
@@ -213,6 +225,7 @@ fn obstacle(tx: &Transaction, task: &Task) -> Option<String> {
         }
         Obstacle::PausedGroup => format!("group '{group}', which is paused"),
         Obstacle::Slots { in_use, of } => format!("a slot in group '{group}' ({in_use} of {of} in use)"),
+        Obstacle::Seat { sweep } => format!("its turn in sweep {sweep}"),
         Obstacle::Turn => tx.why_no_keeper(task.id).unwrap_or("its turn to start".into()),
         Obstacle::Keeper => tx.why_no_keeper(task.id).unwrap_or("its keeper to start".into()),
     })

@@ -22,6 +22,7 @@ mod lookup;
 mod notifier;
 mod schedules;
 mod serve;
+mod sweeps;
 mod trigger;
 mod trouble;
 

@@ -47,6 +47,12 @@ pub enum Event {
     Resume,
     /// It is to wait for no time.
     Hasten,
+    /// A sweep has its turn.
+    Open,
+    /// The stop that follows is meant for this member alone.
+    Withdraw,
+    /// It is over, with no process here to wait for: a sweep whose members are, or a member whose sweep is.
+    Settle(Outcome),
 }
 
 /// What the same transaction is to say or do about a step.
@@ -69,6 +75,19 @@ pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) ->
 
     match (life.state.clone(), event) {
         (Ended { .. }, _) => vec![],
+
+        (_, Settle(outcome)) => end(life, now, outcome),
+        (_, Withdraw) => {
+            life.is_withdrawn = true;
+            vec![]
+        }
+        (Queued { .. }, Open) => {
+            life.runs.push(Run::new(life.attempt, now));
+            life.state = State::Open;
+            vec![Consequence::Started]
+        }
+        (Suspended { .. } | Starting(_) | Running(_) | State::Open, Open)
+        | (State::Open, Unplaced | Claimed(_) | Stalled | Recorded { .. } | Abandoned { .. }) => vec![],
 
         (Queued { .. } | Suspended { .. }, Placed(place)) => {
             life.state = Starting(place);
@@ -132,15 +151,20 @@ pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) ->
             conclude(life, options, now, Outcome::new(Phase::Interrupted, reason), false, report)
         }
 
-        (Starting(_) | Running(_), Placed(_) | FalseStart(_) | DependencyFailed(_) | Refused(_) | Hasten) => {
+        (
+            Starting(_) | Running(_) | State::Open,
+            Placed(_) | FalseStart(_) | DependencyFailed(_) | Refused(_) | Hasten,
+        ) => {
             vec![]
         }
-        (Starting(_) | Running(_), Stop { grace }) => {
+        (Starting(_) | Running(_) | State::Open, Stop { grace }) => {
             (life.stop, life.paused) = (Some(grace), false);
             vec![Consequence::Instruct]
         }
-        (Queued { .. } | Suspended { .. } | Starting(_) | Running(_), Pause) => set_paused(life, true),
-        (Queued { .. } | Starting(_) | Running(_), Resume) => set_paused(life, false),
+        (Queued { .. } | Suspended { .. } | Starting(_) | Running(_) | State::Open, Pause) => {
+            set_paused(life, true)
+        }
+        (Queued { .. } | Starting(_) | Running(_) | State::Open, Resume) => set_paused(life, false),
     }
 }
 
@@ -148,8 +172,6 @@ fn start(life: &mut Life, place: Place, claim: Option<Claim>, now: Timestamp) ->
     let consequence = if life.resumes() { Consequence::Resumed } else { Consequence::Started };
     let claim = claim.as_ref();
     life.runs.push(Run {
-        attempt: life.attempt,
-        started_at: claim.and_then(|claim| claim.started_at.try_into().ok()).unwrap_or(now),
         pid: claim.and_then(|claim| claim.command).map(|command| command.pid),
         keeper_pid: claim.map_or(0, |claim| claim.keeper_pid),
         unit: place.unit.clone(),
@@ -157,9 +179,7 @@ fn start(life: &mut Life, place: Place, claim: Option<Claim>, now: Timestamp) ->
             .map(|claim| claim.log_start)
             .or(life.runs.last().map(|run| run.log_start))
             .unwrap_or(0),
-        usage: None,
-        duration: Duration::ZERO,
-        dropped: 0,
+        ..Run::new(life.attempt, claim.and_then(|claim| claim.started_at.try_into().ok()).unwrap_or(now))
     });
     (life.state, life.false_starts) = (State::Running(place), 0);
     vec![consequence]
@@ -216,7 +236,7 @@ fn conclude(
     }
     let outcome = reported.unwrap_or(of_process);
     let is_failure = matches!(outcome.state, Phase::Failed | Phase::TimedOut);
-    if is_failure && life.attempt <= options.retries && life.stop.is_none() {
+    if is_failure && !options.is_sweep && life.attempt <= options.retries && life.stop.is_none() {
         let back_off = Duration::from_secs(1 << (life.attempt - 1).min(16)).min(LONGEST_BACK_OFF);
         life.attempt += 1;
         life.state = State::Queued { not_before: at.checked_add(back_off).ok() };

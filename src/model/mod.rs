@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod amounts;
 pub mod bytes;
+pub mod cause;
 pub mod change;
 pub mod claim;
 pub mod column;
@@ -22,6 +23,7 @@ pub mod pool;
 pub mod queue;
 pub mod report;
 pub mod schedule;
+pub mod seats;
 pub mod spec;
 pub mod sweep;
 pub mod task;

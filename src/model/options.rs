@@ -18,6 +18,7 @@ use super::bytes::Bytes;
 use super::environment::Environment;
 use super::from_json::{self, Seconds, Tasks};
 use super::location::{Backend, Foreign, Location};
+use super::sweep::Params;
 use super::{Inbox, TaskId, TaskRef, label};
 use crate::error::{Error, Result};
 
@@ -326,6 +327,8 @@ impl TaskOptions {
             batch: None,
             rerun_of: None,
             foreign: None,
+            is_sweep: false,
+            member: None,
         };
         let mut environment = asker.environment;
         environment.env.extend(env);
@@ -423,6 +426,18 @@ pub struct Options {
     /// The daemon fills this in.
     #[serde(skip_serializing_if = "is_default")]
     pub foreign: Option<Box<Foreign>>,
+    /// Most of a sweep's options are for its members.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_sweep: bool,
+    /// A member's options are made from its sweep's, and are not stored.
+    #[serde(skip)]
+    pub member: Option<Member>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Member {
+    pub sweep: TaskId,
+    pub params: Params,
 }
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -462,6 +477,20 @@ impl Options {
         self.passed_to(Heir::Rerun)
     }
 
+    pub fn for_member(&self, member: Member) -> Self {
+        Self {
+            no_exit_wake: true,
+            batch: Some(member.sweep),
+            member: Some(member),
+            ..self.passed_to(Heir::Member)
+        }
+    }
+
+    /// The sweep of which it is a member.
+    pub fn sweep(&self) -> Option<TaskId> {
+        self.member.as_ref().map(|member| member.sweep)
+    }
+
     /// What each task of the schedule of this name gets.
     pub fn for_schedule(&self, name: &str) -> Result<Self> {
         let mut options = self.passed_to(Heir::Schedule);
@@ -479,37 +508,39 @@ impl Options {
     }
 
     fn passed_to(&self, heir: Heir) -> Self {
-        use Heir::{Host, Rerun, Schedule};
+        use Heir::{Host, Member, Rerun, Schedule};
         Self {
             name: heir.gets(&self.name, &[Host, Rerun, Schedule]),
-            cwd: heir.gets(&self.cwd, &[Host, Rerun, Schedule]),
-            env_names: heir.gets(&self.env_names, &[Host, Rerun, Schedule]),
-            inbox: heir.gets(&self.inbox, &[Rerun, Schedule]),
+            cwd: heir.gets(&self.cwd, &[Host, Member, Rerun, Schedule]),
+            env_names: heir.gets(&self.env_names, &[Host, Member, Rerun, Schedule]),
+            inbox: heir.gets(&self.inbox, &[Member, Rerun, Schedule]),
             no_exit_wake: heir.gets(&self.no_exit_wake, &[Rerun, Schedule]),
             output: heir.gets(&self.output, &[Rerun, Schedule]),
             post: heir.gets(&self.post, &[Rerun, Schedule]),
-            timeout: heir.gets(&self.timeout, &[Host, Rerun, Schedule]),
-            idle_timeout: heir.gets(&self.idle_timeout, &[Host, Rerun, Schedule]),
+            timeout: heir.gets(&self.timeout, &[Host, Member, Rerun, Schedule]),
+            idle_timeout: heir.gets(&self.idle_timeout, &[Host, Member, Rerun, Schedule]),
             notify_idle: heir.gets(&self.notify_idle, &[Rerun, Schedule]),
             keep: heir.gets(&self.keep, &[Rerun, Schedule]),
-            group: heir.gets(&self.group, &[Host, Rerun, Schedule]),
-            priority: heir.gets(&self.priority, &[Host, Rerun, Schedule]),
-            weight: heir.gets(&self.weight, &[Host, Rerun, Schedule]),
+            group: heir.gets(&self.group, &[Host, Member, Rerun, Schedule]),
+            priority: heir.gets(&self.priority, &[Host, Member, Rerun, Schedule]),
+            weight: heir.gets(&self.weight, &[Host, Member, Rerun, Schedule]),
             after: heir.gets(&self.after, &[Rerun]),
             delay: heir.gets(&self.delay, &[Schedule]),
             at: heir.gets(&self.at, &[]),
-            retries: heir.gets(&self.retries, &[Rerun, Schedule]),
-            gentle: heir.gets(&self.gentle, &[Host, Rerun, Schedule]),
-            limits: heir.gets(&self.limits, &[Host, Rerun, Schedule]),
-            stdin: heir.gets(&self.stdin, &[Host, Rerun, Schedule]),
-            journal: heir.gets(&self.journal, &[Rerun, Schedule]),
-            log_max: heir.gets(&self.log_max, &[Host, Rerun, Schedule]),
-            location: heir.gets(&self.location, &[Host, Rerun, Schedule]),
+            retries: heir.gets(&self.retries, &[Member, Rerun, Schedule]),
+            gentle: heir.gets(&self.gentle, &[Host, Member, Rerun, Schedule]),
+            limits: heir.gets(&self.limits, &[Host, Member, Rerun, Schedule]),
+            stdin: heir.gets(&self.stdin, &[Host, Member, Rerun, Schedule]),
+            journal: heir.gets(&self.journal, &[Member, Rerun, Schedule]),
+            log_max: heir.gets(&self.log_max, &[Host, Member, Rerun, Schedule]),
+            location: heir.gets(&self.location, &[Host, Member, Rerun, Schedule]),
             // In a rerun, a failure like the schedule's last would be told to nobody.
             schedule: heir.gets(&self.schedule, &[]),
             batch: heir.gets(&self.batch, &[Rerun]),
             rerun_of: heir.gets(&self.rerun_of, &[]),
-            foreign: heir.gets(&self.foreign, &[Rerun]),
+            foreign: heir.gets(&self.foreign, &[Member, Rerun]),
+            is_sweep: heir.gets(&self.is_sweep, &[]),
+            member: heir.gets(&self.member, &[]),
         }
     }
 }
@@ -519,6 +550,8 @@ impl Options {
 enum Heir {
     /// The task on the other side of ssh.
     Host,
+    /// Of a sweep.
+    Member,
     Rerun,
     Schedule,
 }

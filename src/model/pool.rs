@@ -1,6 +1,7 @@
 //! The daemon's keepers: which has a task, which could take one, and how many are to stand ready.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::RangeInclusive;
 
 use super::TaskId;
 use super::claim::Claim;
@@ -39,6 +40,12 @@ impl Pool {
     pub fn of_task(&self, task: TaskId) -> impl Iterator<Item = (&str, &Keeper)> {
         let from_task = self.by_task.range((task, String::new())..);
         from_task.take_while(move |(other, _)| *other == task).map(|(_, name)| (&**name, &self.keepers[name]))
+    }
+
+    /// Those of these tasks that have a keeper.
+    pub fn tasks_among(&self, ids: RangeInclusive<TaskId>) -> impl Iterator<Item = TaskId> {
+        let from_first = self.by_task.range((*ids.start(), String::new())..).map(|(task, _)| *task);
+        from_first.take_while(move |task| ids.contains(task))
     }
 
     pub fn claims(&self, task: TaskId) -> impl Iterator<Item = &Claim> {

@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::TaskId;
 use super::options::Options;
+use super::seats::Seats;
+use super::spec::Job;
 use super::task::{State, Task};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,6 +41,8 @@ struct Entry {
     group: Rc<str>,
     priority: i32,
     weight: u32,
+    /// Of which it is a member.
+    sweep: Option<TaskId>,
     /// The dependencies that hold it back.
     awaited: BTreeSet<TaskId>,
     position: Position,
@@ -49,7 +53,11 @@ enum Position {
     Held,
     Blocked,
     Timed(Timestamp),
+    /// A member that has no seat.
+    Standing,
     Ready,
+    /// A sweep whose members may start. It takes no slot itself.
+    Open,
     /// It holds its slots while it waits for a keeper. That is not stored.
     Parked(Vec<u32>),
     Placed(Vec<u32>),
@@ -63,6 +71,7 @@ pub enum Obstacle {
     Time(Timestamp),
     PausedGroup,
     Slots { in_use: u64, of: u32 },
+    Seat { sweep: TaskId },
     Turn,
     Keeper,
 }
@@ -76,6 +85,9 @@ pub struct Queue {
     dependents: HashMap<TaskId, Vec<(TaskId, bool)>>,
     /// Those that can never start, each with the dependency that did not complete.
     doomed: BTreeMap<TaskId, TaskId>,
+    sweeps: HashMap<TaskId, Seats>,
+    /// Sweeps that have changed since they were last looked at, or whose members have.
+    stirred: BTreeSet<TaskId>,
 }
 
 impl Queue {
@@ -105,19 +117,22 @@ impl Queue {
         self.groups[group].rules.paused.then_some(group)
     }
 
+    /// A sweep counts as one.
     pub fn unfinished(&self) -> usize {
-        self.entries.len()
+        self.entries.len() - self.sweeps.values().map(|seats| seats.members.len()).sum::<usize>()
     }
 
     /// Takes in a new or changed task. A task's dependencies are older, and must come before it.
     pub fn update(&mut self, task: &Task, now: Timestamp) {
         let known = self.remove(task.id);
+        self.update_seats(task);
         let position = match &task.life.state {
             State::Ended { outcome, .. } => {
                 self.doomed.remove(&task.id);
                 return self.release_dependents(task.id, outcome.wait_status() == 0);
             }
             State::Starting(place) | State::Running(place) => Position::Placed(place.slots.clone()),
+            State::Open => Position::Open,
             _ if task.life.paused => Position::Held,
             State::Queued { not_before: Some(time) } | State::Suspended { until: time } if *time > now => {
                 Position::Timed(*time)
@@ -128,7 +143,68 @@ impl Queue {
         let name = task.options.group();
         let group = self.groups.get_key_value(name).map_or_else(|| name.into(), |(name, _)| name.clone());
         let (priority, weight) = (task.options.priority, task.options.weight());
-        self.insert(task.id, Entry { group, priority, weight, awaited, position });
+        self.insert(
+            task.id,
+            Entry { group, priority, weight, sweep: task.options.sweep(), awaited, position },
+        );
+    }
+
+    /// Of an unfinished sweep.
+    pub fn seats(&self, sweep: TaskId) -> Option<&Seats> {
+        self.sweeps.get(&sweep)
+    }
+
+    /// Those that have not ended.
+    pub fn sweeps(&self) -> impl Iterator<Item = TaskId> {
+        self.sweeps.keys().copied()
+    }
+
+    pub fn next_stirred(&mut self) -> Option<TaskId> {
+        self.stirred.pop_first()
+    }
+
+    pub fn set_has_more(&mut self, sweep: TaskId, has_more: bool) {
+        self.sweeps.entry(sweep).and_modify(|seats| seats.has_more = has_more);
+    }
+
+    /// For a member that is standing.
+    pub fn seat(&mut self, sweep: TaskId, member: TaskId, seat: u32) {
+        self.sweeps.entry(sweep).and_modify(|seats| seats.take(member, seat));
+        self.reconsider(member, |_| {});
+    }
+
+    fn update_seats(&mut self, task: &Task) {
+        let (id, life) = (task.id, &task.life);
+        if let Job::Sweep(sweep) = &task.job {
+            let seats = self.sweeps.entry(id).or_default();
+            let is_seating = life.state == State::Open && !life.paused && life.stop.is_none();
+            seats.count = sweep.jobs.filter(|_| is_seating).unwrap_or(0);
+            // Those that have yet to start take their seats anew, of which there may be fewer.
+            for member in seats.members.clone() {
+                if self.entries[&member].position == Position::Ready {
+                    self.sweeps.entry(id).and_modify(|seats| seats.leave(member));
+                    self.reconsider(member, |_| {});
+                }
+            }
+            self.stirred.insert(id);
+            if life.end().is_some() {
+                self.sweeps.remove(&id);
+            }
+        } else if let Some(sweep) = task.options.sweep() {
+            let seats = self.sweeps.entry(sweep).or_default();
+            match (&life.state, life.place().and_then(|place| place.seat)) {
+                (_, Some(seat)) => seats.take(id, seat),
+                // The next member would only meet the same usage limit.
+                (State::Suspended { .. }, _) => {}
+                _ => seats.leave(id),
+            }
+            if life.end().is_some() {
+                seats.members.remove(&id)
+            } else {
+                seats.members.insert(id)
+            };
+            self.stirred.insert(sweep);
+        }
     }
 
     pub fn park(&mut self, task: TaskId, slots: Vec<u32>) {
@@ -199,6 +275,7 @@ impl Queue {
     /// Some task waits for nothing but its turn.
     pub fn has_backlog(&self) -> bool {
         self.groups.values().any(|group| !group.rules.paused && !group.ready.is_empty())
+            || self.sweeps.values().any(|seats| seats.count > 0 && seats.has_more)
     }
 
     pub fn next_time(&self) -> Option<Timestamp> {
@@ -207,8 +284,9 @@ impl Queue {
 
     /// The first `count` tasks that wait for nothing but their turn.
     pub fn head(&self, count: usize) -> Vec<TaskId> {
+        let is_whole = |(_, task): &&(_, TaskId)| self.entries[task].sweep.is_none();
         let mut heads: Vec<_> =
-            self.groups.values().flat_map(|group| group.ready.iter().take(count)).collect();
+            self.groups.values().flat_map(|group| group.ready.iter().filter(is_whole).take(count)).collect();
         heads.sort();
         heads.into_iter().take(count).map(|(_, task)| *task).collect()
     }
@@ -217,7 +295,8 @@ impl Queue {
         let entry = self.entries.get(&task)?;
         let group = &self.groups[&entry.group];
         Some(match (&entry.position, group.rules.slots) {
-            (Position::Placed(_), _) => return None,
+            (Position::Placed(_) | Position::Open, _) => return None,
+            (Position::Standing, _) => Obstacle::Seat { sweep: entry.sweep? },
             (Position::Parked(_), _) => Obstacle::Keeper,
             (Position::Held, _) => Obstacle::Resume,
             (Position::Blocked, _) => Obstacle::Task(*entry.awaited.first()?),
@@ -268,13 +347,21 @@ impl Queue {
     }
 
     fn insert(&mut self, task: TaskId, mut entry: Entry) {
-        if matches!(entry.position, Position::Ready | Position::Blocked) {
-            entry.position = if entry.awaited.is_empty() { Position::Ready } else { Position::Blocked };
+        if matches!(entry.position, Position::Ready | Position::Blocked | Position::Standing) {
+            entry.position = match entry.sweep.and_then(|sweep| Some((sweep, self.sweeps.get_mut(&sweep)?))) {
+                Some((sweep, seats)) if seats.of(task).is_none() => {
+                    seats.standing.insert(task);
+                    self.stirred.insert(sweep);
+                    Position::Standing
+                }
+                _ if entry.awaited.is_empty() => Position::Ready,
+                _ => Position::Blocked,
+            };
         }
         let group = self.groups.entry(entry.group.clone()).or_default();
         group.unfinished += 1;
         match &entry.position {
-            Position::Held | Position::Blocked => {}
+            Position::Held | Position::Blocked | Position::Standing | Position::Open => {}
             Position::Timed(time) => drop(self.timed.insert((*time, task))),
             Position::Ready => drop(group.ready.insert((Reverse(entry.priority), task))),
             Position::Parked(slots) | Position::Placed(slots) => {
@@ -288,10 +375,13 @@ impl Queue {
 
     fn remove(&mut self, task: TaskId) -> Option<Entry> {
         let entry = self.entries.remove(&task)?;
+        if let Some(seats) = entry.sweep.and_then(|sweep| self.sweeps.get_mut(&sweep)) {
+            seats.standing.remove(&task);
+        }
         let group = self.groups.get_mut(&entry.group)?;
         group.unfinished -= 1;
         match &entry.position {
-            Position::Held | Position::Blocked => {}
+            Position::Held | Position::Blocked | Position::Standing | Position::Open => {}
             Position::Timed(time) => drop(self.timed.remove(&(*time, task))),
             Position::Ready => drop(group.ready.remove(&(Reverse(entry.priority), task))),
             Position::Parked(slots) | Position::Placed(slots) => {

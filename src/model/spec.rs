@@ -1,5 +1,6 @@
 //! What a task was asked to be. It is stored, so a new field needs a default.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::bytes::Bytes;
 use super::environment::Environment;
 use super::options::Options;
+use super::sweep::Sweep;
 use super::text;
 use crate::error::Error;
 
@@ -36,6 +38,7 @@ pub enum Job {
     Line(Bytes),
     Prompt(Prompt),
     Watch(Target),
+    Sweep(Box<Sweep>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,7 +65,14 @@ impl Job {
             Self::Program(_) | Self::Line(_) => Kind::Command,
             Self::Prompt(_) => Kind::Prompt,
             Self::Watch(_) => Kind::Watch,
+            Self::Sweep(_) => Kind::Sweep,
         }
+    }
+
+    /// What runs: itself, or a sweep's template.
+    pub fn of_members(&self) -> &Self {
+        static ANY_LINE: LazyLock<Job> = LazyLock::new(|| Job::Line("{}".into()));
+        if let Self::Sweep(sweep) = self { sweep.template.as_ref().unwrap_or(&ANY_LINE) } else { self }
     }
 
     /// As one would type it. It may hold control characters.
@@ -74,6 +84,9 @@ impl Job {
             Self::Watch(Target::Unit { name, .. }) => format!("watch --unit {}", quote(name)),
             Self::Watch(Target::File { path, .. }) => format!("watch --file {}", quote(&path.lossy())),
             Self::Watch(Target::Process { pid, .. }) => format!("watch --pid {pid}"),
+            Self::Sweep(sweep) => {
+                sweep.template.as_ref().map_or("a command for each line".into(), Self::describe)
+            }
         }
     }
 
@@ -93,4 +106,5 @@ pub enum Kind {
     Command,
     Prompt,
     Watch,
+    Sweep,
 }

@@ -38,6 +38,9 @@ pub struct Life {
     pub stop: Option<Duration>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub paused: bool,
+    /// A member that was stopped by itself, which a rerun of its sweep leaves out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_withdrawn: bool,
     /// The last attempt that has made its `stall` wake.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stalled_attempt: u32,
@@ -60,6 +63,8 @@ pub enum State {
     /// Given to a keeper, which has not been seen to claim it.
     Starting(Place),
     Running(Place),
+    /// A sweep whose members may start. It has no process of its own.
+    Open,
     Ended {
         at: Timestamp,
         outcome: Outcome,
@@ -72,6 +77,9 @@ pub struct Place {
     pub unit: Option<String>,
     /// Its slots in a limited group, lowest first.
     pub slots: Vec<u32>,
+    /// Its place among the members of its sweep that run at once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub seat: Option<u32>,
     /// The boot in which it was placed. Version 0.1.0 stored none, and synced each claim instead.
     pub boot: Option<String>,
 }
@@ -93,6 +101,20 @@ pub struct Run {
     pub dropped: u64,
 }
 
+impl Place {
+    /// `BGCTL_SLOT`. A group's slots may stand for devices, so they go before a sweep's.
+    pub fn slot(&self) -> Option<u32> {
+        self.slots.first().copied().or(self.seat)
+    }
+}
+
+impl Run {
+    pub fn new(attempt: u32, started_at: Timestamp) -> Self {
+        let (pid, keeper_pid, unit, log_start, usage, duration, dropped) = Default::default();
+        Self { attempt, started_at, pid, keeper_pid, unit, log_start, usage, duration, dropped }
+    }
+}
+
 impl Life {
     pub fn new(not_before: Option<Timestamp>) -> Self {
         let state = State::Queued { not_before };
@@ -102,6 +124,7 @@ impl Life {
             runs: Vec::new(),
             stop: None,
             paused: false,
+            is_withdrawn: false,
             stalled_attempt: 0,
             false_starts: 0,
             report: None,
@@ -114,14 +137,14 @@ impl Life {
             State::Suspended { .. } => Phase::Paused,
             _ if self.paused => Phase::Paused,
             State::Queued { .. } | State::Starting(_) => Phase::Queued,
-            State::Running(_) => Phase::Running,
+            State::Running(_) | State::Open => Phase::Running,
         }
     }
 
     pub fn place(&self) -> Option<&Place> {
         match &self.state {
             State::Starting(place) | State::Running(place) => Some(place),
-            State::Queued { .. } | State::Suspended { .. } | State::Ended { .. } => None,
+            State::Queued { .. } | State::Suspended { .. } | State::Open | State::Ended { .. } => None,
         }
     }
 

@@ -12,7 +12,8 @@ use super::options::Stdin;
 use super::outcome::{Outcome, Phase, Reason};
 use super::report::Answer;
 use super::spec::{Job, Kind};
-use super::task::{State, Task};
+use super::sweep::view::{SweepView, object};
+use super::task::{Place, State, Task};
 use super::{Inbox, TaskId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,6 +61,14 @@ pub struct TaskView {
     pub last_output_at: Option<Timestamp>,
     pub cpu_seconds: Option<f64>,
     pub memory_peak: Option<u64>,
+    /// Of a sweep.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub members: Option<SweepView>,
+    /// Of a member.
+    pub sweep: Option<TaskId>,
+    /// In their order.
+    #[serde(default, with = "object")]
+    pub params: Vec<(String, String)>,
     #[serde(flatten)]
     pub prompt: Option<PromptView>,
 }
@@ -116,7 +125,7 @@ impl TaskView {
             leftovers: 0,
             backend: match options.location.backend() {
                 Backend::Auto if unit.is_some() => Backend::Systemd,
-                Backend::Auto if run.is_some() => Backend::Process,
+                Backend::Auto if run.is_some() && !options.is_sweep => Backend::Process,
                 Backend::Auto => automatic_backend,
                 chosen => chosen,
             },
@@ -132,7 +141,7 @@ impl TaskView {
             group: options.group().to_owned(),
             priority: options.priority,
             weight: options.weight(),
-            slot: life.place().and_then(|place| place.slots.first().copied()),
+            slot: life.place().and_then(Place::slot),
             after: options.dependencies().map(|(other, _)| other).collect(),
             attempt: life.attempt,
             schedule: options.schedule.clone(),
@@ -150,6 +159,14 @@ impl TaskView {
                 .reduce(|sum, more| sum + more)
                 .map(|micros| micros as f64 / 1e6),
             memory_peak: usages.iter().map(|usage| usage.memory_peak).max(),
+            members: None,
+            sweep: options.sweep(),
+            params: options
+                .member
+                .iter()
+                .flat_map(|member| &member.params.values)
+                .map(|(name, value)| (name.clone(), value.lossy().into_owned()))
+                .collect(),
             prompt: match &task.job {
                 Job::Prompt(prompt) => Some(PromptView {
                     prompt: prompt.text.clone(),
@@ -159,7 +176,7 @@ impl TaskView {
                     effort: prompt.effort.clone(),
                     answer: report.map(|report| report.answer.clone()).unwrap_or_default(),
                 }),
-                Job::Program(_) | Job::Line(_) | Job::Watch(_) => None,
+                Job::Program(_) | Job::Line(_) | Job::Watch(_) | Job::Sweep(_) => None,
             },
         }
     }

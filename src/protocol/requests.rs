@@ -14,6 +14,7 @@ use crate::model::queue::GroupRules;
 use crate::model::schedule::Overlap;
 use crate::model::schedule::timing::Timing;
 use crate::model::spec::Submission;
+use crate::model::sweep::MOST_JOBS;
 use crate::model::view::TaskView;
 use crate::model::wake::WakeId;
 use crate::model::{Inbox, TaskId, TaskRef};
@@ -28,6 +29,14 @@ pub struct Submit(pub Box<Submission>);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Rerun(pub Selection);
+
+/// Some rows of a sweep's table, ahead of its [`Submit`]: a JSON array of arrays of [`Bytes`].
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AddTablePage {
+    pub key: String,
+    pub first_row: u32,
+    pub rows: Box<serde_json::value::RawValue>,
+}
 
 /// Answered with the tasks that such a request would act on, or with its refusal.
 #[derive(Debug, Serialize, Deserialize)]
@@ -263,7 +272,7 @@ pub struct Submitted {
 }
 
 // What can be changed of a task that has not ended.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default)]
 #[group(required = true)]
 pub struct Setting {
@@ -282,6 +291,9 @@ pub struct Setting {
     /// End its wait for --delay, --at or its next attempt
     #[arg(long)]
     pub now: bool,
+    /// How many members of a sweep run at once
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_JOBS)))]
+    pub jobs: Option<u32>,
 }
 
 /// The tasks that meet every condition given.
@@ -293,6 +305,8 @@ pub struct Selection {
     pub group: Option<String>,
     pub inbox: Option<Inbox>,
     pub schedule: Option<String>,
+    /// Its members, which are otherwise found only by their ids.
+    pub sweep: Option<TaskRef>,
 }
 
 impl Selection {

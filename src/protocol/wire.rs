@@ -105,6 +105,7 @@ requests! {
     with fields {
         Submit: Submit => Submitted,
         Rerun: Rerun => Submitted,
+        TablePage: AddTablePage => (),
         DryRun: DryRun => Vec<TaskId>,
         Find: Find => Vec<TaskId>,
         Newest: Newest => Vec<TaskId>,

@@ -11,12 +11,15 @@ mod open;
 pub mod outbox;
 mod output;
 pub mod schedules;
+mod sweep_tables;
+mod sweeps;
 pub mod tasks;
 pub mod wakes;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::rc::Rc;
 
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 use serde::Serialize;
@@ -25,6 +28,7 @@ use serde::de::DeserializeOwned;
 use crate::error::{Error, Kind, Result};
 use crate::model::TaskId;
 use crate::model::change::Change;
+use crate::model::outcome::Phase;
 use crate::model::queue::GroupRules;
 use crate::sys::files::{disk_is_full, free_disk};
 pub use open::FILES;
@@ -39,6 +43,9 @@ pub struct Store {
     inodes: [Option<u64>; 2],
     changes: RefCell<Vec<Change>>,
     damage: RefCell<BTreeSet<String>>,
+    sweeps: RefCell<sweeps::Known>,
+    /// The newest first.
+    pages: RefCell<Vec<Rc<sweep_tables::Page>>>,
 }
 
 impl From<rusqlite::Error> for Error {
@@ -213,6 +220,11 @@ fn to_json(value: &impl Serialize) -> String {
 
 fn number(row: &Row, column: usize) -> rusqlite::Result<u64> {
     row.get::<_, i64>(column).map(|number| number as u64)
+}
+
+fn phase(row: &Row, column: usize) -> Phase {
+    let name = row.get::<_, String>(column).unwrap_or_default();
+    clap::ValueEnum::from_str(&name, false).unwrap_or(Phase::Interrupted)
 }
 
 fn time(row: &Row, column: usize) -> rusqlite::Result<jiff::Timestamp> {

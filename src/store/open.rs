@@ -18,7 +18,9 @@ pub(super) const WAL: &str = "bgctl.db-wal";
 pub const FILES: [&str; 2] = [FILE, WAL];
 const DRAFT: &str = "bgctl.db.new";
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"bgct");
-const FORMAT: i32 = 1;
+/// What each format after the first adds. A new database gets them too.
+const MIGRATIONS: [&[&str]; 1] = [&[include_str!("sweeps.sql")]];
+const FORMAT: i32 = 1 + MIGRATIONS.len() as i32;
 const SCHEMA: [&str; 4] = [
     include_str!("schema.sql"),
     include_str!("outbox.sql"),
@@ -52,9 +54,11 @@ impl Store {
             Ok((read("application_id")?, read("user_version")?, connection))
         });
         match opened {
-            Ok((APPLICATION_ID, FORMAT, connection)) => {
-                let (changes, damage) = Default::default();
-                Ok(Self { connection, inodes: inodes()?, changes, damage })
+            Ok((APPLICATION_ID, format @ 1..=FORMAT, connection)) => {
+                migrate(&connection, format)
+                    .context(format_args!("cannot upgrade {shown}, which was left as it is"))?;
+                let (changes, damage, sweeps, pages) = Default::default();
+                Ok(Self { connection, inodes: inodes()?, changes, damage, sweeps, pages })
             }
             Ok((APPLICATION_ID, newer, _)) if newer > FORMAT => Err(Error::failed(format!(
                 "{shown} was written by a newer bgctl (format {newer}; this one reads {FORMAT}) and was left as it is; upgrade bgctl"
@@ -94,6 +98,15 @@ impl Store {
         }
         create(|| Ok(self.connection.execute("VACUUM INTO ?", [DRAFT]).map(drop)?))
     }
+}
+
+/// All of it or none.
+fn migrate(connection: &Connection, from: i32) -> rusqlite::Result<()> {
+    if from == FORMAT {
+        return Ok(());
+    }
+    let steps = MIGRATIONS[from as usize - 1..].concat().join("\n");
+    connection.execute_batch(&format!("BEGIN IMMEDIATE; {steps} PRAGMA user_version = {FORMAT}; COMMIT"))
 }
 
 fn inodes() -> io::Result<[Option<u64>; 2]> {
@@ -136,13 +149,13 @@ fn fill_new() -> Result<()> {
          {}
          INSERT INTO flags VALUES ('{OVERWRITES}');
          INSERT INTO sqlite_sequence VALUES ('tasks', {})",
-        SCHEMA.join("\n"),
+        [&SCHEMA[..], &MIGRATIONS.concat()].concat().join("\n"),
         highest_logged_id()?
     ))?)
 }
 
 /// The logs of a lost database keep their ids.
-fn highest_logged_id() -> Result<u64> {
+pub(super) fn highest_logged_id() -> Result<u64> {
     let names =
         fs::read_dir(log::FOLDER)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
     Ok(names.iter().filter_map(|name| name.to_str()?.strip_suffix(".log")?.parse().ok()).max().unwrap_or(0))

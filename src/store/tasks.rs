@@ -8,13 +8,15 @@ use rusqlite::{Row, params_from_iter};
 use twox_hash::XxHash3_128;
 
 use super::erasure::erasable;
-use super::{Store, number, time, to_json};
+use super::open::highest_logged_id;
+use super::{Store, number, phase, time, to_json};
 use crate::error::Result;
 use crate::model::change::Change;
 use crate::model::environment::Environment;
 use crate::model::options::{Keep, Options};
 use crate::model::outcome::{Outcome, Phase, Reason};
 use crate::model::spec::Job;
+use crate::model::sweep::Sweep;
 use crate::model::task::{Life, State, Task};
 use crate::model::{Inbox, TaskId};
 use crate::protocol::log;
@@ -88,25 +90,39 @@ impl Store {
         let tally =
             "INSERT INTO tallies VALUES (0, ?1), (?2, ?1) ON CONFLICT DO UPDATE SET count = count + ?1";
         self.write(Change::Group(options.group().to_owned()), tally, (jobs.len() as i64, environment))?;
-        let last =
-            self.row("SELECT seq FROM sqlite_sequence WHERE name = 'tasks'", [], |row| number(row, 0))?;
-        // A database that was lost, or restored from a backup, does not know every id that was given out.
-        let mut ids = (last.unwrap_or(0) + 1..).filter(|&id| !log::path(id).exists()).map(TaskId).peekable();
+        let mut ids = self.unused_ids(options.is_sweep)?.peekable();
         if jobs.len() > 1 {
             options.batch = ids.peek().copied();
         }
         let (options_json, life_json, state) = (to_json(&options), to_json(life), life.phase().to_string());
         let options = Rc::new(options);
-        let add = |(job, id): (Job, TaskId)| {
+        let add = |(mut job, id): (Job, TaskId)| {
+            let remainder = if let Job::Sweep(sweep) = &mut job { sweep.remainder.take() } else { None };
             self.write(
                 Change::Anything,
                 "INSERT INTO tasks (id, state, name, inbox, group_name, schedule, surroundings, created_at, life, options, job)
                  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (id, &state, &options.name, &options.inbox.0, options.group(), &options.schedule, environment, now.as_millisecond(), &life_json, &options_json, to_json(&job)),
             )?;
-            Ok(Task { id, job, options: options.clone(), created_at: now, life: life.clone(), damage: None })
+            let task =
+                Task { id, job, options: options.clone(), created_at: now, life: life.clone(), damage: None };
+            if let Job::Sweep(sweep) = &task.job {
+                self.add_sweep(&task, &Sweep { remainder, ..(**sweep).clone() })?;
+            }
+            Ok(task)
         };
         jobs.into_iter().zip(ids).map(add).collect()
+    }
+
+    /// A database that was lost, or restored from a backup, does not know every id that was given out.
+    fn unused_ids(&self, are_for_sweep: bool) -> Result<impl Iterator<Item = TaskId> + use<>> {
+        const LOOKED_AHEAD: u64 = 64;
+        let sql = "SELECT seq FROM sqlite_sequence WHERE name = 'tasks'";
+        let mut last = self.row(sql, [], |row| number(row, 0))?.unwrap_or(0);
+        if are_for_sweep && (1..=LOOKED_AHEAD).any(|ahead| log::path(last + ahead).exists()) {
+            last = last.max(highest_logged_id()?);
+        }
+        Ok((last + 1..).filter(|&id| !log::path(id).exists()).map(TaskId))
     }
 
     /// Equal environments are stored once.
@@ -128,28 +144,39 @@ impl Store {
     }
 
     pub fn environment_id(&self, task: TaskId) -> Result<Option<EnvironmentId>> {
+        let task = self.sweep_of(task).unwrap_or(task);
         self.row("SELECT surroundings FROM tasks WHERE id = ?", [task], |row| row.get(0).map(EnvironmentId))
     }
 
     /// `None` if it cannot be read.
     pub fn environment(&self, task: TaskId) -> Result<Option<Environment>> {
+        let task = self.sweep_of(task).unwrap_or(task);
         let sql = "SELECT body FROM tasks JOIN surroundings ON surroundings.id = tasks.surroundings WHERE tasks.id = ?";
         self.value(format_args!("the environment of task {task}"), sql, [task])
     }
 
     pub fn task(&self, id: TaskId) -> Result<Option<Task>> {
+        if let Some(sweep) = self.sweep_of(id) {
+            return self.member(sweep, id).map(Some);
+        }
         self.row(&format!("SELECT {COLUMNS} FROM tasks WHERE id = ?"), [id], |row| self.read_task(row))
     }
 
     /// Without reading the rest of it.
     pub fn phase(&self, id: TaskId) -> Result<Option<Phase>> {
+        if let Some(sweep) = self.sweep_of(id) {
+            return Ok(Some(self.member_life(sweep, id)?.phase()));
+        }
         self.row("SELECT state FROM tasks WHERE id = ?", [id], |row| Ok(phase(row, 0)))
     }
 
     /// `earlier` is the phase that is stored now.
     pub fn save_life(&mut self, task: &Task, earlier: Phase) -> Result<()> {
-        let (phase, life, change) = (task.life.phase(), to_json(&task.life), Change::Task(task.id));
         self.changed(Change::Group(task.options.group().to_owned()));
+        if let Some(sweep) = task.options.sweep() {
+            return self.save_member(sweep, task, earlier);
+        }
+        let (phase, life, change) = (task.life.phase(), to_json(&task.life), Change::Task(task.id));
         let Some((at, _)) = task.life.end() else {
             // Naming an indexed column rewrites its indexes, changed or not.
             if phase == earlier {
@@ -178,6 +205,9 @@ impl Store {
         let group = task.options.group();
         self.changed(Change::Group(earlier_group.to_owned()));
         self.changed(Change::Group(group.to_owned()));
+        if let Job::Sweep(sweep) = &task.job {
+            self.save_plan(task, sweep)?;
+        }
         let sql = "UPDATE tasks SET options = ?, group_name = ? WHERE id = ?";
         self.write(Change::Task(task.id), sql, (to_json(&*task.options), group, task.id)).map(drop)
     }
@@ -185,7 +215,11 @@ impl Store {
     pub fn move_task(&mut self, task: TaskId, to: &Inbox) -> Result<()> {
         let sql = "UPDATE tasks SET inbox = ?1, options = iif(json_valid(options), json_set(options, '$.inbox', ?1), options)
                    WHERE id = ?2";
-        self.write(Change::Task(task), sql, (&to.0, task)).map(drop)
+        self.write(Change::Task(task), sql, (&to.0, task))?;
+        match self.task(task)? {
+            Some(ref task @ Task { job: Job::Sweep(ref sweep), .. }) => self.save_plan(task, sweep),
+            _ => Ok(()),
+        }
     }
 
     pub fn save_replacement(&mut self, task: TaskId, rerun: TaskId) -> Result<()> {
@@ -293,9 +327,4 @@ impl Store {
         let (job, created_at) = (job.unwrap_or(Job::Line("?".into())), time(row, 3).unwrap_or_default());
         Ok(Task { id, job, options: Rc::new(options), created_at, life, damage })
     }
-}
-
-fn phase(row: &Row, column: usize) -> Phase {
-    let name = row.get::<_, String>(column).unwrap_or_default();
-    clap::ValueEnum::from_str(&name, false).unwrap_or(Phase::Interrupted)
 }

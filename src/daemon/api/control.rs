@@ -1,5 +1,6 @@
 //! Acting on tasks: stop, pause, input and clear.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
@@ -35,7 +36,7 @@ pub async fn stop(caller: &Caller, Stop { tasks: selection, grace, shows_ends }:
     let (ids, were_over, waiter, stopping) = caller
         .transact(|tx| {
             let ids = caller.pin(tx, &selection, |tx| stoppable(tx, caller, &selection))?;
-            let were_over = !ids.iter().any(|&id| tx.is_live(id));
+            let were_over = tx.live(&ids)?.is_empty();
             let waiter = wait::add_waiter(tx, caller, &ids, None, holder);
             // Newest first, so that a task is stopped and not skipped for the one that it waits for.
             let mut newest_first = ids.clone();
@@ -90,7 +91,8 @@ fn apply_to_all(
 /// Named tasks, or those of a group or inbox that are unfinished or have leftovers.
 pub fn stoppable(tx: &Transaction, caller: &Caller, selection: &Selection) -> Result<Vec<TaskId>> {
     if !selection.tasks.is_empty() {
-        return caller.select(tx, selection);
+        return caller
+            .select_fit(tx, selection, |id| Ok(tx.check_steerable(id).map_err(|refusal| refusal.message)));
     }
     let is_asked_for = |phase: &Phase| selection.states.is_empty() || selection.states.contains(phase);
     let states: Vec<_> = Phase::UNFINISHED.into_iter().filter(is_asked_for).collect();
@@ -100,7 +102,9 @@ pub fn stoppable(tx: &Transaction, caller: &Caller, selection: &Selection) -> Re
         caller.select(tx, &Selection { states, ..selection.clone() })?
     };
     let filter = lookup::filter(tx, selection)?;
-    for id in tx.pool().tasks().filter(|id| !tx.queue().contains(*id)) {
+    let with_keepers: BTreeSet<_> =
+        tx.pool().tasks().map(|id| tx.store().sweep_of(id).unwrap_or(id)).collect();
+    for id in with_keepers.into_iter().filter(|id| !tx.queue().contains(*id)) {
         if tx.store().matches(filter, id)? {
             ids.push(id);
         }
@@ -111,7 +115,9 @@ pub fn stoppable(tx: &Transaction, caller: &Caller, selection: &Selection) -> Re
 /// `None` while there is something to wait for.
 fn how_stopped(tx: &mut Transaction, id: TaskId, grace: Duration) -> Result<Option<Stopped>> {
     let mut survivors = Vec::new();
-    for &pid in tx.pool().claims(id).flat_map(|claim| &claim.survivors) {
+    for &pid in
+        tx.with_keepers(id).into_iter().flat_map(|id| tx.pool().claims(id)).flat_map(|claim| &claim.survivors)
+    {
         survivors.extend(Process::read(pid)?.map(|process| format!("{pid} ({})", process.name)));
     }
     if !survivors.is_empty() {
@@ -130,7 +136,7 @@ fn how_stopped(tx: &mut Transaction, id: TaskId, grace: Duration) -> Result<Opti
     }
     // In case the order was lost with a link: nothing that is stored says that leftovers are to end.
     tx.stop_leftovers(id, grace);
-    Ok((!tx.pool().has(id)).then_some(Stopped::Wholly))
+    Ok(tx.with_keepers(id).is_empty().then_some(Stopped::Wholly))
 }
 
 pub async fn pause(caller: &Caller, Pause { tasks, paused }: Pause) -> Result<Option<String>> {
@@ -147,10 +153,13 @@ pub async fn pause(caller: &Caller, Pause { tasks, paused }: Pause) -> Result<Op
     let wait = caller.transact(|tx| if paused { Ok(None) } else { lookup::lasting_wait(tx, &ids) }).await?;
     for id in ids {
         let has_taken_effect = |tx: &mut Transaction| {
-            let life = if tx.pool().has(id) { tx.task(id)?.life } else { return Ok(Some(())) };
-            let is_obeyed =
-                life.place().is_none() || tx.pool().claims(id).any(|claim| claim.paused == life.paused);
-            Ok(is_obeyed.then_some(()))
+            for id in tx.with_keepers(id) {
+                let life = tx.task(id)?.life;
+                if life.place().is_some() && tx.pool().claims(id).all(|claim| claim.paused != life.paused) {
+                    return Ok(None);
+                }
+            }
+            Ok(Some(()))
         };
         caller.until([Change::Task(id)], has_taken_effect).await?;
     }
@@ -158,8 +167,10 @@ pub async fn pause(caller: &Caller, Pause { tasks, paused }: Pause) -> Result<Op
 }
 
 fn pausable(tx: &Transaction, id: TaskId, paused: bool) -> Result<Result<(), String>> {
-    Ok(if !tx.queue().contains(id) {
+    Ok(if !tx.is_unfinished(id)? {
         Err(format!("task {id} has ended; bgctl rerun {id} runs it again"))
+    } else if let Err(refusal) = tx.check_steerable(id) {
+        Err(refusal.message)
     } else if paused && tx.pool().has(id) && !tx.task(id)?.options.location.is_here() {
         Err(format!("task {id} runs on another machine, and cannot be paused from here"))
     } else {
@@ -232,6 +243,9 @@ pub async fn clear(caller: &Caller, Clear(selection): Clear) -> Result<u64> {
 
 pub fn clearable(tx: &Transaction, caller: &Caller, selection: &Selection) -> Result<Vec<TaskId>> {
     caller.select_fit(tx, selection, |id| {
+        if let Some(sweep) = tx.store().sweep_of(id) {
+            return Ok(Err(format!("task {id} is a member of sweep {sweep}, and is cleared only with it")));
+        }
         let is_over = !tx.queue().contains(id) && lookup::leftovers(tx, id)?.is_none();
         Ok(is_over
             .then_some(())

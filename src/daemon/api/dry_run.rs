@@ -9,12 +9,7 @@ use crate::protocol::requests::DryRun;
 pub async fn dry_run(caller: &Caller, request: DryRun) -> Result<Vec<TaskId>> {
     match request {
         DryRun::Stop(selection) => {
-            let live = caller.transact(|tx| {
-                let mut ids = control::stoppable(tx, caller, &selection)?;
-                ids.retain(|&id| tx.is_live(id));
-                Ok(ids)
-            });
-            live.await
+            caller.transact(|tx| tx.live(&control::stoppable(tx, caller, &selection)?)).await
         }
         DryRun::Rerun(selection) => rerun::foretell(caller, &selection).await,
         DryRun::Clear(selection) => caller.transact(|tx| control::clearable(tx, caller, &selection)).await,

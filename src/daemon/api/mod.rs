@@ -29,6 +29,7 @@ use caller::Caller;
 pub async fn route(caller: &Caller, call: Call) -> Result<Vec<u8>> {
     match call {
         Call::Submit(request) => handle(caller, request, submit::submit).await,
+        Call::TablePage(request) => handle(caller, request, submit::add_table_page).await,
         Call::Rerun(request) => handle(caller, request, rerun::rerun).await,
         Call::DryRun(request) => handle(caller, request, dry_run::dry_run).await,
 

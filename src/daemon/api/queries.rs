@@ -34,7 +34,13 @@ pub async fn status(caller: &Caller, Status(task): Status) -> Result<TaskView> {
         caller,
         Change::Task(id),
         |tx| Ok(tx.is_starting(&tx.task(id)?)),
-        |tx| Ok(TaskView { notifications: notifier::deliveries(tx, id)?, ..lookup::view(tx, tx.task(id)?)? }),
+        |tx| {
+            let mut view = lookup::view(tx, tx.task(id)?)?;
+            if let Some(members) = &mut view.members {
+                members.failures = tx.store().failures(id)?;
+            }
+            Ok(TaskView { notifications: notifier::deliveries(tx, id)?, ..view })
+        },
     )
     .await
 }
@@ -83,7 +89,8 @@ pub async fn overview(caller: &Caller, _: GetOverview) -> Result<Overview> {
                 ids.push(id);
             }
         }
-        ids.extend(some(Phase::Paused, QUEUED_SHOWN)?.into_iter().chain(tx.pool().tasks()));
+        ids.extend(some(Phase::Paused, QUEUED_SHOWN)?.into_iter().chain(tx.queue().sweeps()));
+        ids.extend(tx.pool().tasks().map(|id| tx.store().sweep_of(id).unwrap_or(id)));
         let finished = tx.store().recently_ended(FINISHED_SHOWN)?;
         ids.sort();
         ids.dedup();

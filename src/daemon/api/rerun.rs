@@ -17,10 +17,14 @@ use crate::model::options::{Dependency, Options};
 use crate::model::outcome::Phase;
 use crate::model::schedule::Schedule;
 use crate::model::spec::{Job, Submission};
+use crate::model::sweep::plan::Remainder;
+use crate::model::sweep::template;
 use crate::model::task::Task;
 use crate::model::{TaskId, TaskRef};
 use crate::protocol::requests::{PAGE, Rerun, Selection, Submitted};
 use crate::store::tasks::{EnvironmentId, Filter};
+
+const MEMBERS_PAGE: u64 = 20_000;
 
 /// What a finished task was, as far as a new one needs it.
 struct Original {
@@ -60,8 +64,7 @@ fn choose(tx: &Transaction, caller: &Caller, selection: &Selection) -> Result<Ve
     if selection.tasks.is_empty() {
         return tx.store().find(Filter { not_rerun: true, ..lookup::filter(tx, selection)? });
     }
-    caller
-        .select_fit(tx, selection, |id| Ok(if tx.queue().contains(id) { Err(not_ended(id)) } else { Ok(()) }))
+    caller.select_fit(tx, selection, |id| Ok(if tx.is_unfinished(id)? { Err(not_ended(id)) } else { Ok(()) }))
 }
 
 fn not_ended(id: TaskId) -> String {
@@ -96,7 +99,15 @@ async fn prepare(caller: &Caller, selection: &Selection) -> Result<Vec<(TaskId, 
     let mut prepared = Vec::new();
     for page in ids.chunks(PAGE) {
         let settings = caller.parts.engine.refresh_settings()?;
-        let originals = caller.transact(|tx| read(tx, caller, page, selection)).await?;
+        let mut originals = Vec::new();
+        for mut original in caller.transact(|tx| read(tx, caller, page, selection)).await? {
+            if let Job::Sweep(sweep) = &mut original.job {
+                sweep.remainder = Some(remainder(caller, original.id).await?);
+            }
+            if !matches!(&original.job, Job::Sweep(sweep) if sweep.total() == 0) {
+                originals.push(original);
+            }
+        }
         let inspect_all = move || {
             originals.into_iter().map(|original| Ok((original.id, inspect(original, &settings)?))).collect()
         };
@@ -105,6 +116,29 @@ async fn prepare(caller: &Caller, selection: &Selection) -> Result<Vec<(TaskId, 
         prepared.extend(inspected?);
     }
     Ok(prepared)
+}
+
+/// The rows of a sweep that did not complete, but for members that were stopped one by one.
+async fn remainder(caller: &Caller, sweep: TaskId) -> Result<Remainder> {
+    let (plan, mut remainder) = (caller.transact(|tx| tx.store().plan(sweep)).await?, Remainder::new(sweep));
+    for first in plan.members().step_by(MEMBERS_PAGE as usize) {
+        let page = first..=(first + MEMBERS_PAGE - 1).min(*plan.members().end());
+        let add_page = |tx: &mut Transaction| {
+            let mut stored =
+                tx.store().member_states(TaskId(first)..=TaskId(*page.end()))?.into_iter().peekable();
+            for id in page.clone().map(TaskId) {
+                match stored.next_if(|(next, _)| *next == id) {
+                    Some((_, Phase::Completed)) => {}
+                    Some((_, Phase::Stopped)) if tx.store().member_life(sweep, id)?.is_withdrawn => {}
+                    _ => remainder.push(plan.row(id)),
+                }
+            }
+            Ok(())
+        };
+        caller.transact(add_page).await?;
+        tokio::task::yield_now().await;
+    }
+    Ok(remainder)
 }
 
 fn read(tx: &Transaction, caller: &Caller, ids: &[TaskId], selection: &Selection) -> Result<Vec<Original>> {
@@ -126,6 +160,10 @@ fn read(tx: &Transaction, caller: &Caller, ids: &[TaskId], selection: &Selection
             )));
         };
         let mut options = task.options.for_rerun();
+        if task.options.member.is_some() {
+            // It is a task of its own now, and nobody else tells of its end.
+            options = Options { no_exit_wake: false, batch: None, ..options };
+        }
         if let Some(earlier) = options.foreign.take() {
             options.foreign = worlds::foreign_again(caller, id, &earlier)?;
         }
@@ -183,12 +221,21 @@ fn replace(tx: &mut Transaction, mut judged: Vec<Judged>) -> Result<Vec<TaskId>>
                 *other = replacements.get(other).copied().unwrap_or(*other);
             }
         }
+        let environment = environment_of_member(tx, id)?.unwrap_or(environment);
         for new in tx.add_tasks(jobs, options, environment)? {
             tx.mark_rerun(id, new)?;
             replacements.insert(id, new);
         }
     }
     Ok(order.iter().filter_map(|id| replacements.get(id).copied()).collect())
+}
+
+/// Its sweep's, with its own values filled in. `None` for any other task.
+fn environment_of_member(tx: &Transaction, id: TaskId) -> Result<Option<EnvironmentId>> {
+    let Some(sweep) = tx.store().sweep_of(id) else { return Ok(None) };
+    let (plan, mut environment) = (tx.store().plan(sweep)?, tx.store().environment(id)?.unwrap_or_default());
+    template::environment(&plan.sweep, &mut environment, &tx.store().params(&plan, plan.row(id))?);
+    tx.store().add_environment(&environment).map(Some)
 }
 
 /// The dependency on the latest rerun of what `id` waited for, or `None` if that is settled.

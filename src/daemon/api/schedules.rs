@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use super::caller::Caller;
 use super::worlds;
 use crate::daemon::admission::{self, Inspected};
+use crate::daemon::clearing;
 use crate::daemon::engine::Transaction;
 use crate::daemon::schedules::{self, Trigger};
 use crate::error::{Error, Result};
@@ -128,7 +129,7 @@ pub async fn remove(caller: &Caller, RemoveSchedule(name): RemoveSchedule) -> Re
     };
     caller.transact(|tx| tx.once(&caller.key, remove)).await?;
     caller.parts.timers.retire(&name, &turn).await;
-    Ok(())
+    clearing::remove_spent(&caller.parts.engine).await
 }
 
 pub async fn fire(caller: &Caller, FireSchedule(name): FireSchedule) -> Result<Submitted> {

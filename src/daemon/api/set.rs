@@ -7,6 +7,8 @@ use crate::error::Result;
 use crate::model::TaskId;
 use crate::model::machine::Event;
 use crate::model::options::{DEFAULT_GROUP, Options};
+use crate::model::spec::Job;
+use crate::model::task::{State, Task};
 use crate::protocol::requests::{PAGE, Set, Setting};
 
 pub async fn set(caller: &Caller, Set { tasks, setting }: Set) -> Result<Option<String>> {
@@ -42,15 +44,21 @@ pub async fn set(caller: &Caller, Set { tasks, setting }: Set) -> Result<Option<
 }
 
 fn changeable(tx: &Transaction, id: TaskId, setting: &Setting) -> Result<Result<(), String>> {
-    if !tx.queue().contains(id) {
+    if !tx.is_unfinished(id)? {
         return Ok(Err(format!("task {id} has ended, and can no longer be changed")));
     }
     let task = tx.task(id)?;
     let (life, options) = (&task.life, &task.options);
     Ok(if let Some(damage) = task.damage() {
         Err(format!("cannot change task {id}: {damage}"))
+    } else if let Some(sweep) =
+        options.sweep().filter(|_| *setting != Setting { now: true, ..Setting::default() })
+    {
+        Err(format!("task {id} has the options of its sweep; set those of task {sweep}"))
+    } else if setting.jobs.is_some() && !options.is_sweep {
+        Err(format!("task {id} is no sweep; a group's slots are changed with bgctl group set"))
     } else if (!options.location.is_here() && (life.resumes() || life.place().is_some()))
-        || (setting.group.is_some() && life.place().is_some())
+        || (setting.group.is_some() && (life.place().is_some() || life.state == State::Open))
         || (options.location.host().is_some() && (setting.group.is_some() || setting.first))
     {
         Err(format!("task {id} has left this machine's queue"))
@@ -63,7 +71,7 @@ fn changeable(tx: &Transaction, id: TaskId, setting: &Setting) -> Result<Result<
 
 /// Returns whether that made a difference.
 fn change(tx: &mut Transaction, id: TaskId, setting: &Setting) -> Result<bool> {
-    let Setting { priority, first, group, timeout, now } = setting;
+    let Setting { priority, first, group, timeout, now, jobs } = setting;
     let task = tx.task(id)?;
     let group = group.clone().or(task.options.group.clone());
     let priority = match first {
@@ -72,10 +80,14 @@ fn change(tx: &mut Transaction, id: TaskId, setting: &Setting) -> Result<bool> {
     };
     let timeout = timeout.or(task.options.timeout).filter(|timeout| !timeout.is_zero());
     let options = Options { group, priority, timeout, ..(*task.options).clone() };
-    let differs = (options.group(), priority, timeout)
-        != (task.options.group(), task.options.priority, task.options.timeout);
+    let mut job = task.job.clone();
+    if let Job::Sweep(sweep) = &mut job {
+        sweep.jobs = jobs.or(sweep.jobs);
+    }
+    let differs = (options.group(), priority, timeout, &job)
+        != (task.options.group(), task.options.priority, task.options.timeout, &task.job);
     if differs {
-        tx.change_options(task, options)?;
+        tx.change(&Task { job, options: options.into(), ..task.clone() }, task.options.group())?;
     }
     let life = tx.task(id)?.life;
     if *now {

@@ -2,9 +2,9 @@
 
 use super::caller::Caller;
 use super::worlds;
-use crate::daemon::admission;
+use crate::daemon::{admission, clearing};
 use crate::error::Result;
-use crate::protocol::requests::{Submit, Submitted};
+use crate::protocol::requests::{AddTablePage, Submit, Submitted};
 
 pub async fn submit(caller: &Caller, Submit(mut submission): Submit) -> Result<Submitted> {
     let parts = &caller.parts;
@@ -16,11 +16,23 @@ pub async fn submit(caller: &Caller, Submit(mut submission): Submit) -> Result<S
     if let (Some(origin), Some(_)) = (&caller.origin, &inspected.submission.options.foreign) {
         inspected.take_findings(origin.findings.clone());
     }
+    let has_table = inspected.table().is_some();
     let ids = caller.transact(|tx| {
         tx.once(&caller.key, |tx| {
             inspected.judge(tx, &parts.backends, &caller.inbox)?;
             inspected.store(tx)
         })
     });
-    caller.submitted(ids.await?).await
+    let ids = ids.await;
+    if ids.is_err() && has_table {
+        clearing::remove_spent(&parts.engine).await?;
+    }
+    caller.submitted(ids?).await
+}
+
+pub async fn add_table_page(
+    caller: &Caller,
+    AddTablePage { key, first_row, rows }: AddTablePage,
+) -> Result<()> {
+    caller.transact(|tx| tx.store().add_table_page(&key, first_row, rows.get())).await
 }

@@ -1,5 +1,6 @@
 //! `wait`, and the ends that it and `stop` report.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::caller::Caller;
@@ -17,7 +18,7 @@ use crate::store::tasks::Filter;
 pub async fn wait(caller: &Caller, Wait { tasks: selection, any, shows_ends }: Wait) -> Result<Ends> {
     let whole_group = selection.group.as_deref().filter(|_| selection.tasks.is_empty());
     let holder = if shows_ends { Some(caller.holder().await?) } else { None };
-    let (ids, waiter) = caller
+    let (ids, sweeps, waiter) = caller
         .transact(|tx| {
             let ids = match whole_group {
                 // Only `--any` and an agent need to know beforehand which tasks these are.
@@ -25,18 +26,26 @@ pub async fn wait(caller: &Caller, Wait { tasks: selection, any, shows_ends }: W
                 _ => caller.pin(tx, &selection, |tx| caller.select(tx, &selection))?,
             };
             let waiter = add_waiter(tx, caller, &ids, whole_group, holder);
-            Ok((ids, waiter))
+            // A member that never had its turn ends with its sweep.
+            let sweeps: BTreeSet<_> = ids.iter().filter_map(|&id| tx.store().sweep_of(id)).collect();
+            Ok((ids, sweeps, waiter))
         })
         .await?;
     let report = |tx: &mut Transaction, ended: Option<Vec<TaskId>>| {
         ended.map(|ids| ends(tx, caller, &waiter, ids)).transpose()
     };
-    let each_end = ids.iter().copied().map(Change::Ended);
+    let each_end = ids.iter().copied().chain(sweeps).map(Change::Ended);
     match whole_group {
         _ if any && !ids.is_empty() => {
-            let first =
-                |tx: &Transaction| ids.iter().find(|id| !tx.queue().contains(**id)).map(|id| vec![*id]);
-            caller.until(each_end, |tx| report(tx, first(tx))).await
+            let first = |tx: &Transaction| -> Result<_> {
+                for &id in &ids {
+                    if !tx.is_unfinished(id)? {
+                        return Ok(Some(vec![id]));
+                    }
+                }
+                Ok(None)
+            };
+            caller.until(each_end, |tx| report(tx, first(tx)?)).await
         }
         Some(group) => {
             caller
@@ -47,11 +56,16 @@ pub async fn wait(caller: &Caller, Wait { tasks: selection, any, shows_ends }: W
         }
         None => {
             let mut unfinished = ids.iter().peekable();
-            let mut all = |tx: &Transaction| {
-                while unfinished.next_if(|id| !tx.queue().contains(**id)).is_some() {}
-                unfinished.peek().is_none().then(|| ids.clone())
+            let mut all = |tx: &Transaction| -> Result<_> {
+                while let Some(&&id) = unfinished.peek() {
+                    if tx.is_unfinished(id)? {
+                        return Ok(None);
+                    }
+                    unfinished.next();
+                }
+                Ok(Some(ids.clone()))
             };
-            caller.until(each_end, |tx| report(tx, all(tx))).await
+            caller.until(each_end, |tx| report(tx, all(tx)?)).await
         }
     }
 }

@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::tail::log_tail;
 use super::transaction::Transaction;
-use crate::error::{Result, twice};
+use crate::error::Result;
 use crate::model::notice::Occasion;
 use crate::model::notice::message::{Message, QUOTE_SOURCE_CHARS};
 use crate::model::options::PostOn;
@@ -14,8 +15,6 @@ use crate::model::spec::Kind;
 use crate::model::task::Task;
 use crate::model::wake::{Wake, WakeKind};
 use crate::model::{TaskId, text};
-use crate::protocol::lines;
-use crate::protocol::log::LogReader;
 
 pub(super) enum Happening<'a> {
     Queued,
@@ -30,6 +29,10 @@ pub(super) enum Happening<'a> {
 impl Transaction {
     /// Adds an event, and an entry in the journal.
     pub(super) fn add_event(&mut self, task: TaskId, happening: Happening) -> Result<()> {
+        // A sweep's would crowd out all others.
+        if self.store.sweep_of(task).is_some() {
+            return Ok(());
+        }
         let kind = match happening {
             Happening::Queued => "queued",
             Happening::Started => "started",
@@ -70,7 +73,13 @@ impl Transaction {
 
     pub(super) fn announce_end(&mut self, task: &Task) -> Result<()> {
         let Some((at, outcome)) = task.life.end() else { return Ok(()) };
+        if let Some(sweep) = task.options.sweep() {
+            return self.note_member_end(sweep, task, outcome);
+        }
         self.add_event(task.id, Happening::Ended(outcome))?;
+        if task.options.is_sweep {
+            return self.announce_sweep_end(task, at, outcome);
+        }
         let chars = self.settings.last_good().wakes.rules().tail_chars;
         let output = log_tail(task, chars.max(QUOTE_SOURCE_CHARS));
         if !task.options.no_exit_wake {
@@ -90,6 +99,14 @@ impl Transaction {
             )?;
         }
         Ok(())
+    }
+
+    fn announce_sweep_end(&mut self, task: &Task, at: Timestamp, outcome: &Outcome) -> Result<()> {
+        let report = self.sweep_report(task.id)?;
+        if self.update_schedule(task, outcome)? && Occasion::Ended.is_posted(task) {
+            self.post(task, &Message::sweep_ended(task, outcome, &report, at))?;
+        }
+        if task.options.no_exit_wake { Ok(()) } else { self.add_wake(WakeKind::Exit, task, report) }
     }
 
     pub fn add_wake(&mut self, kind: WakeKind, task: &Task, tail: String) -> Result<()> {
@@ -116,16 +133,4 @@ impl Transaction {
             News::Usual | News::Recovery { .. } => Ok(true),
         }
     }
-}
-
-/// The end of the last attempt's output, as plain text. A log that cannot be read holds up no end.
-fn log_tail(task: &Task, chars: usize) -> String {
-    let read = || match LogReader::of(task)? {
-        Some(log) => lines::tail(&log, task.attempt_start(), log.end()?, chars),
-        None => Ok(String::new()),
-    };
-    if task.life.runs.is_empty() {
-        return String::new();
-    }
-    twice(read).unwrap_or_else(|error| format!("[bgctl cannot read the log: {error}]"))
 }

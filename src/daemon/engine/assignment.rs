@@ -8,6 +8,7 @@ use crate::model::environment::Environment;
 use crate::model::keeper::Profile;
 use crate::model::options::{Limits, Options, Stdin};
 use crate::model::spec::Job;
+use crate::model::sweep::template;
 use crate::model::task::{Place, Task};
 use crate::protocol::keeper::Assignment;
 use crate::protocol::log::LogReader;
@@ -21,7 +22,10 @@ pub fn new(
 ) -> Result<Assignment> {
     let options = &task.options;
     let travelling = environment.take(options.location.host().map_or(&[], |_| &options.env_names));
-    add_variables(&mut environment, task, &place.slots);
+    if let Some(member) = &options.member {
+        template::environment(&state.store.plan(member.sweep)?.sweep, &mut environment, &member.params);
+    }
+    add_variables(&mut environment, task, place);
     let stdin = environment.input.take().map_or_else(|| options.stdin.clone(), Stdin::Given);
     let (argv, line, stdin) = match &task.job {
         Job::Program(argv) if options.location.is_here() => (argv.clone(), None, stdin),
@@ -67,13 +71,13 @@ pub fn new(
 }
 
 /// One that describes this task alone also belongs in the client's `NOT_INHERITED`.
-fn add_variables(environment: &mut Environment, task: &Task, slots: &[u32]) {
+fn add_variables(environment: &mut Environment, task: &Task, place: &Place) {
     environment.set("BGCTL_TASK_ID", task.id.to_string());
-    if let Some(slot) = slots.first() {
+    if let Some(slot) = place.slot() {
         environment.set("BGCTL_SLOT", slot.to_string());
     }
-    if slots.len() > 1 {
-        environment.set("BGCTL_SLOTS", slots.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
+    if place.slots.len() > 1 {
+        environment.set("BGCTL_SLOTS", place.slots.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
     }
     if environment.var("PYTHONUNBUFFERED").is_none() {
         environment.set("PYTHONUNBUFFERED", "1");

@@ -98,9 +98,18 @@ impl Transaction {
             self.apply(task, Event::DependencyFailed(dependency))?;
             return Ok(true);
         }
+        if let Some(sweep) = self.queue.next_stirred() {
+            self.advance_sweep(sweep)?;
+            return Ok(true);
+        }
         let Some((id, slots)) = self.queue.next().filter(|_| !self.is_held_up()) else { return Ok(false) };
         let mut task = self.task(id)?;
         match task.damage().map_or_else(|| self.parent_of(&task), Parent::Nobody) {
+            Parent::Daemon | Parent::Zygote(_)
+                if task.options.is_sweep && task.options.location.is_here() =>
+            {
+                self.step(&mut task, Event::Open)?
+            }
             Parent::Daemon => return self.start(task, None, slots),
             Parent::Zygote(zygote) => return self.start(task, Some(zygote), slots),
             Parent::NextDaemon => self.queue.park(id, slots),
@@ -138,7 +147,8 @@ impl Transaction {
             Profile::Unit { .. } => Some(unit_name(&self.host.paths, &keeper)),
             Profile::Zygote(_, Some(_)) => Some(scope_name(&self.host.paths, &keeper)),
         };
-        let place = Place { keeper: keeper.clone(), unit, slots, boot: Some(self.host.boot.clone()) };
+        let seat = task.options.sweep().and_then(|sweep| self.queue.seats(sweep)?.of(task.id));
+        let place = Place { keeper: keeper.clone(), unit, slots, seat, boot: Some(self.host.boot.clone()) };
         if needs_driver(&task.job, &task.options) {
             self.refresh_settings();
         }

@@ -49,7 +49,7 @@ impl Transaction {
         // A start alone makes room for no other task, so its commit need not hurry.
         self.is_dispatch_due = was_dispatch_due || !matches!(chores[..], [Chore::Follow(_)]);
         if let Some(task) = task {
-            self.changes.push(Change::Task(task));
+            self.changes.extend([task].into_iter().chain(self.store.sweep_of(task)).map(Change::Task));
             if !self.pool.has(task) {
                 self.answers.remove(&task);
             }
@@ -88,8 +88,10 @@ impl Transaction {
     }
 
     pub fn stop_leftovers(&mut self, task: TaskId, grace: Duration) {
-        if self.pool.of_task(task).any(|(_, keeper)| matches!(keeper.state, State::Lingering(..))) {
-            self.order(task, Order::Stop { grace });
+        for task in self.with_keepers(task) {
+            if self.pool.of_task(task).any(|(_, keeper)| matches!(keeper.state, State::Lingering(..))) {
+                self.order(task, Order::Stop { grace });
+            }
         }
     }
 

@@ -13,6 +13,8 @@ pub mod posting;
 mod recovery;
 mod settings;
 mod subscriptions;
+mod sweeps;
+mod tail;
 mod tasks;
 mod transaction;
 pub mod waiters;

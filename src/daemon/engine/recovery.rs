@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::transaction::{Effect, Transaction};
 use crate::error::{Context, Result};
+use crate::model::TaskId;
 use crate::model::claim::{Claim, Status};
 use crate::model::keeper::{Keeper, Origin, RunId};
 use crate::model::machine::Event;
@@ -18,6 +19,7 @@ use crate::store::tasks::Filter;
 impl Transaction {
     pub(super) fn recover(&mut self, files: &HashMap<String, Status>) -> Result<()> {
         self.store.set_up_erasure()?;
+        self.store.learn_sweeps()?;
         self.refresh_settings();
         for (name, rules) in self.store.groups()? {
             self.queue.set_group(&name, rules);
@@ -29,7 +31,7 @@ impl Transaction {
             claims.entry(claim.task).or_default().push((keeper, claim));
         }
         let (now, mut unreadable) = (Timestamp::now(), Vec::new());
-        for id in self.store.find(Filter { states: &Phase::UNFINISHED, ..Filter::default() })? {
+        for id in self.unfinished()? {
             let mut task = self.task(id)?;
             self.queue.update(&task, now);
             self.hold_zygote(&task);
@@ -61,6 +63,18 @@ impl Transaction {
         Ok(())
     }
 
+    /// Oldest first, with the members that are this machine's to run.
+    fn unfinished(&self) -> Result<Vec<TaskId>> {
+        let mut ids = Vec::new();
+        for id in self.store.find(Filter { states: &Phase::UNFINISHED, ..Filter::default() })? {
+            ids.push(id);
+            if *self.store.span(id).end() != id && self.task(id)?.options.location.is_here() {
+                ids.extend(self.store.unfinished_members(id)?);
+            }
+        }
+        Ok(ids)
+    }
+
     /// For a run that the database does not know of: its row is damaged or from a backup, or version
     /// 0.1.0 started it ahead of the commit.
     fn restore_place(&mut self, task: &mut Task, keeper: &str, claim: &Claim) -> Result<()> {
@@ -68,7 +82,10 @@ impl Transaction {
             return Ok(());
         }
         let (slots, boot) = (claim.slot.into_iter().collect(), Some(claim.boot.clone()));
-        self.step(task, Event::Placed(Place { keeper: keeper.to_owned(), unit: None, slots, boot }))
+        self.step(
+            task,
+            Event::Placed(Place { keeper: keeper.to_owned(), unit: None, slots, seat: None, boot }),
+        )
     }
 
     fn adopt_placed(&mut self, task: &mut Task, files: &HashMap<String, Status>) -> Result<()> {

@@ -14,7 +14,7 @@ use crate::model::options::Options;
 use crate::model::outcome::Phase;
 use crate::model::queue::{GroupRules, Obstacle};
 use crate::model::spec::Job;
-use crate::model::task::{Life, Task};
+use crate::model::task::{Life, State, Task};
 use crate::model::{Inbox, TaskId};
 use crate::store::tasks::EnvironmentId;
 
@@ -29,6 +29,9 @@ impl Transaction {
         let now = Timestamp::now();
         let life = Life::new(options.not_before(now));
         let has_to_wait = !self.queue.could_start_now(&options, now) && jobs.len() == 1;
+        for (other, _) in options.dependencies() {
+            self.enlist(other)?;
+        }
         let failed_dependency = self.failed_dependency(&options)?;
         let tasks = self.store.add_tasks(jobs, options, environment, &life, now)?;
         for task in &tasks {
@@ -49,7 +52,15 @@ impl Transaction {
         if let Event::Stop { grace } = event {
             self.stop_leftovers(id, grace);
         }
-        if self.queue.contains(id) { self.step(&mut self.task(id)?, event) } else { Ok(()) }
+        self.enlist(id)?;
+        if !self.queue.contains(id) {
+            return Ok(());
+        }
+        let mut task = self.task(id)?;
+        if matches!(event, Event::Stop { .. }) && task.options.member.is_some() {
+            self.step(&mut task, Event::Withdraw)?;
+        }
+        self.step(&mut task, event)
     }
 
     /// For a task that a later transaction is to stop or pause. It is not stored.
@@ -60,6 +71,11 @@ impl Transaction {
     pub(super) fn step(&mut self, task: &mut Task, event: Event) -> Result<()> {
         let (now, earlier) = (Timestamp::now(), task.life.clone());
         let consequences = machine::step(&mut task.life, &task.options, event, now);
+        if let Some((at, outcome)) = task.life.end().filter(|_| earlier.end().is_none())
+            && *self.store.span(task.id).end() != task.id
+        {
+            self.close_sweep(task.id, at, outcome)?;
+        }
         // A hold ends with the event that it was for, even one that changes nothing.
         if task.life != earlier || self.queue.obstacle(task.id) == Some(Obstacle::Resume) {
             self.store.save_life(task, earlier.phase())?;
@@ -77,19 +93,37 @@ impl Transaction {
                     self.release_zygote(task);
                     self.announce_end(task)?;
                 }
+                Consequence::Instruct if task.life.state == State::Open => {
+                    let wish = if task.life.paused { Event::Pause } else { Event::Resume };
+                    self.pass_to_members(
+                        task.id,
+                        &task.life.stop.map_or(wish, |grace| Event::Stop { grace }),
+                    )?
+                }
                 Consequence::Instruct => self.instruct(task),
             }
         }
         Ok(())
     }
 
-    pub fn change_options(&mut self, mut task: Task, options: Options) -> Result<()> {
-        let earlier = std::mem::replace(&mut task.options, Rc::new(options));
-        self.store.save_options(&task, earlier.group())?;
-        self.queue.update(&task, Timestamp::now());
-        self.instruct(&task);
+    /// Stores a task whose options, or a sweep's `-j`, have been changed.
+    pub fn change(&mut self, task: &Task, earlier_group: &str) -> Result<()> {
+        self.store.save_options(task, earlier_group)?;
+        let members = self
+            .known_members(task.id)
+            .into_iter()
+            .map(|member| self.task(member))
+            .collect::<Result<Vec<_>>>()?;
+        for task in members.iter().chain([task]) {
+            self.queue.update(task, Timestamp::now());
+            self.instruct(task);
+        }
         self.is_dispatch_due = true;
         Ok(())
+    }
+
+    pub fn remove_spent(&mut self, sweep: TaskId, members: &[TaskId]) -> Result<()> {
+        self.store.remove_spent(sweep, members)
     }
 
     pub fn move_to_inbox(&mut self, task: TaskId, inbox: &Inbox) -> Result<()> {

@@ -155,9 +155,25 @@ impl Transaction {
         })
     }
 
-    /// It has not ended, or still has processes.
-    pub fn is_live(&self, id: TaskId) -> bool {
-        self.queue.contains(id) || self.pool.has(id)
+    /// The queue does not know every member.
+    pub fn is_unfinished(&self, id: TaskId) -> Result<bool> {
+        Ok(self.queue.contains(id)
+            || (self.store.sweep_of(id).is_some()
+                && self.store.phase(id)?.is_some_and(|phase| !phase.is_end())))
+    }
+
+    /// The task, and those of its members, that have a keeper.
+    pub fn with_keepers(&self, id: TaskId) -> Vec<TaskId> {
+        self.pool.tasks_among(self.store.span(id)).collect()
+    }
+
+    /// Those of `ids` that have not ended, or still have processes.
+    pub fn live(&self, ids: &[TaskId]) -> Result<Vec<TaskId>> {
+        let mut live = Vec::new();
+        for &id in ids {
+            live.extend((self.is_unfinished(id)? || !self.with_keepers(id).is_empty()).then_some(id));
+        }
+        Ok(live)
     }
 
     pub fn log_path(&self, id: TaskId) -> String {

@@ -32,16 +32,16 @@ impl Transaction {
         if home.is_sandboxed { Parent::NextDaemon } else { Parent::Daemon }
     }
 
-    /// For each task that has not ended.
+    /// For each task that has not ended. A sweep holds it for its members.
     pub(super) fn hold_zygote(&mut self, task: &Task) {
-        if let Some(foreign) = &task.options.foreign {
+        if let Some(foreign) = task.options.foreign.as_ref().filter(|_| task.options.member.is_none()) {
             *self.zygotes.entry(foreign.zygote).or_default() += 1;
         }
     }
 
     /// For a task that has just ended.
     pub(super) fn release_zygote(&mut self, task: &Task) {
-        if let Some(foreign) = &task.options.foreign
+        if let Some(foreign) = task.options.foreign.as_ref().filter(|_| task.options.member.is_none())
             && let Some(count) = self.zygotes.remove(&foreign.zygote)
         {
             self.zygotes.extend((count > 1).then_some((foreign.zygote, count - 1)));

@@ -24,7 +24,7 @@ fn default_channels(settings: &Settings, kind: Kind) -> Result<Vec<String>> {
         Kind::Prompt => {
             ("prompts", &settings.prompts.post_to, settings.channels.resolve(ALL_CHATS).unwrap_or(HUD))
         }
-        Kind::Command | Kind::Watch => ("commands", &settings.commands.post_to, HUD),
+        Kind::Command | Kind::Watch | Kind::Sweep => ("commands", &settings.commands.post_to, HUD),
     };
     let Some(setting) = setting else { return Ok(vec![built_in.into()]) };
     resolve(settings, &setting.0)

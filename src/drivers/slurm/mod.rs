@@ -50,7 +50,7 @@ pub fn offer<'a>(_: &'a Job, options: &Options) -> Option<&'a dyn Driver> {
 impl Driver for Slurm {
     fn check(&self, job: &Job, submission: &Submission, _: &Settings) -> Result<()> {
         let Submission { options, environment, .. } = submission;
-        if matches!(job, Job::Prompt(_) | Job::Watch(_)) {
+        if matches!(job, Job::Prompt(_) | Job::Watch(_) | Job::Sweep(_)) {
             return Err(Error::usage("Slurm runs only commands; leave out --backend slurm"));
         }
         if options.limits.max_procs.is_some() {
@@ -202,7 +202,9 @@ impl Follower<'_> {
                 programs::shell_argv(line, &caller::environment(), brief.options.cwd.as_path())
             }
             Job::Program(argv) => argv.clone(),
-            Job::Prompt(_) | Job::Watch(_) => return Err(Error::failed("Slurm runs only commands")),
+            Job::Prompt(_) | Job::Watch(_) | Job::Sweep(_) => {
+                return Err(Error::failed("Slurm runs only commands"));
+            }
         };
         self.folder
             .create(&brief.options.cwd, &argv)

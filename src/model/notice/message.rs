@@ -73,6 +73,13 @@ impl Message {
         }
     }
 
+    /// `report` tells of its members.
+    pub fn sweep_ended(task: &Task, outcome: &Outcome, report: &str, time: Timestamp) -> Self {
+        let title = format!("{} {}", subject(task), outcome.state);
+        let cause = outcome.detail.as_ref().map(|detail| quote(task, detail, REASON_CHARS) + "\n");
+        Self::new(task, &outcome.state.to_string(), &title, &(cause.unwrap_or_default() + report), time)
+    }
+
     pub fn paused(task: &Task, zone: TimeZone, time: Timestamp) -> Self {
         let (what, outlook) = match task.life.state {
             State::Suspended { until } if !task.life.paused => {

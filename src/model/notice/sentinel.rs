@@ -48,7 +48,7 @@ pub fn may_pick(task: &Task, channel: &str) -> bool {
         post.to.iter().map(String::as_str).chain([HUD, NONE]).any(|own| own.eq_ignore_ascii_case(channel));
     let is_named = || match &task.job {
         Job::Prompt(prompt) => prompt.context.iter().chain([&prompt.text]).any(|text| names(text, channel)),
-        Job::Program(_) | Job::Line(_) | Job::Watch(_) => false,
+        Job::Program(_) | Job::Line(_) | Job::Watch(_) | Job::Sweep(_) => false,
     };
     is_harmless || post.sentinels == Some(true) || is_named()
 }

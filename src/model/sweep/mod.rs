@@ -2,14 +2,18 @@
 //! needed, so a million of them cost no more to accept than a few.
 
 pub mod placeholder;
+pub mod plan;
 pub mod shell;
+pub mod tally;
 pub mod template;
+pub mod view;
 
 use serde::{Deserialize, Serialize};
 
 use super::bytes::Bytes;
 use super::spec::Job;
 
+pub const MOST_JOBS: u32 = 10_000;
 pub const MOST_MEMBERS: u32 = 10_000_000;
 /// The parameter that holds a line of input.
 pub const LINE: &str = "line";
@@ -24,6 +28,9 @@ pub struct Sweep {
     /// How many members run at once. `None` is the cores of the machine that runs them.
     pub jobs: Option<u32>,
     pub max_fails: Option<u32>,
+    /// For a rerun. Only a [`plan::Plan`] has it, since it may be long.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remainder: Option<plan::Remainder>,
     /// `--cwd` as it was typed, if it has placeholders. It starts from the sweep's own folder.
     #[serde(default)]
     pub cwd: Option<Bytes>,
@@ -116,6 +123,15 @@ impl Sweep {
 }
 
 impl Params {
+    /// `lr=0.1 seed=3`, with a line of input bare. It may hold control characters.
+    pub fn describe(&self) -> String {
+        let one = |(name, value): &(String, Bytes)| match &**name {
+            LINE => value.lossy().into_owned(),
+            _ => format!("{name}={}", value.lossy()),
+        };
+        self.values.iter().map(one).collect::<Vec<_>>().join(" ")
+    }
+
     pub fn get(&self, name: &str) -> Option<&Bytes> {
         self.values.iter().find(|(known, _)| known == name).map(|(_, value)| value)
     }

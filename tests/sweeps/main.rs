@@ -1,0 +1,4 @@
+//! Sweeps, through the real programs.
+
+#[path = "../common/mod.rs"]
+mod common;
