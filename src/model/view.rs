@@ -13,7 +13,7 @@ use super::outcome::{Outcome, Phase, Reason};
 use super::report::Answer;
 use super::spec::{Job, Kind};
 use super::sweep::view::{SweepView, object};
-use super::task::{Place, State, Task};
+use super::task::{Place, Run, State, Task};
 use super::{Inbox, TaskId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,6 +41,8 @@ pub struct TaskView {
     pub log_dropped: u64,
     /// Where the output of each attempt starts.
     pub attempt_offsets: Vec<u64>,
+    #[serde(default)]
+    pub runs: Vec<RunView>,
     pub tty: bool,
     pub inbox: Inbox,
     pub group: String,
@@ -82,6 +84,21 @@ pub struct PromptView {
     pub effort: Option<String>,
     #[serde(flatten)]
     pub answer: Answer,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunView {
+    pub pid: Option<i32>,
+    pub unit: Option<String>,
+    pub started_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+}
+
+impl RunView {
+    fn new(run: &Run) -> Self {
+        let ended_at = run.started_at.checked_add(run.duration).ok().filter(|_| !run.duration.is_zero());
+        Self { pid: run.pid, unit: run.unit.clone(), started_at: run.started_at, ended_at }
+    }
 }
 
 impl TaskView {
@@ -136,6 +153,7 @@ impl TaskView {
             log_max: options.log_max,
             log_dropped: run.map_or(0, |run| run.dropped),
             attempt_offsets: attempts.map(|runs| runs[0].log_start).collect(),
+            runs: life.runs.iter().map(RunView::new).collect(),
             tty: options.stdin == Stdin::Terminal,
             inbox: options.inbox.clone(),
             group: options.group().to_owned(),

@@ -71,3 +71,12 @@ fn what_a_new_task_sends_is_not_laid_to_one_that_runs_beside_it() {
     bg.ok(&["send", &service, "go"]);
     assert_eq!(said(&bg, &service, 1), ["service"]);
 }
+
+#[test]
+#[ignore = "needs systemd"]
+fn the_journal_has_what_each_attempt_sent() {
+    let bg = Instance::new();
+    let script = format!("for n in $(seq 9); do logger --tag={} said it; done; false", bg.home.display());
+    let id = bg.run(&["--retries", "1", "-c", script.as_str()]);
+    assert_eq!(said(&bg, &id, 18), ["it"; 18]);
+}

@@ -13,7 +13,7 @@ use crate::client::Client;
 use crate::error::Result;
 use crate::model::TaskId;
 use crate::model::amounts::between;
-use crate::model::view::TaskView;
+use crate::model::view::{RunView, TaskView};
 use crate::protocol::requests::GetDaemonStatus;
 use crate::sys::files::unless_missing;
 
@@ -169,20 +169,17 @@ impl Senders {
             let mut around = self.tasks.range(TaskId(task.id.0 - 1)..=TaskId(task.id.0 + 1));
             around.any(|(id, other)| *id != task.id && other.created_at == task.created_at)
         };
-        let run = |task: &TaskView| {
-            let (started_at, ended_at) = (task.started_at?, task.ended_at.unwrap_or(Timestamp::MAX));
-            let is_short = task.run_time(ended_at)? < SHORT_TASK && task.leftovers == 0;
-            let (pid, unit) = (task.pid?.into(), task.unit.clone());
-            Some(Run {
-                task: task.id,
-                pid,
-                unit,
-                started_at,
-                ended_at,
-                keeps_unit: !(is_short && is_in_batch(task)),
-            })
-        };
-        self.runs = self.tasks.values().filter_map(run).collect();
+        self.runs.clear();
+        for task in self.tasks.values() {
+            for RunView { pid, unit, started_at, ended_at } in task.runs.iter().cloned() {
+                let ended_at = ended_at.or(task.ended_at).unwrap_or(Timestamp::MAX);
+                let is_short = between(started_at, ended_at) < SHORT_TASK && task.leftovers == 0;
+                let keeps_unit = !(is_short && is_in_batch(task));
+                let run =
+                    |pid: i32| Run { task: task.id, pid: pid.into(), unit, started_at, ended_at, keeps_unit };
+                self.runs.extend(pid.map(run));
+            }
+        }
         self.runs.sort_by_key(|run| run.started_at);
     }
 
