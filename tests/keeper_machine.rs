@@ -108,8 +108,13 @@ impl World {
         pool.insert(NAME.into(), Keeper::launched(Profile::Process, None));
         pool.step(NAME, &ready());
         pool.step(NAME, &Event::Assign(RunId { task: TASK, number: 1 }, None));
-        life.state =
-            task::State::Starting(Place { keeper: NAME.into(), unit: None, slots: Vec::new(), boot: None });
+        life.state = task::State::Starting(Place {
+            keeper: NAME.into(),
+            unit: None,
+            slots: Vec::new(),
+            seat: None,
+            boot: None,
+        });
         let file = if is_reused {
             ended(TaskId(6), Duration::ZERO, false)
         } else {
