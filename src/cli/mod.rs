@@ -12,6 +12,7 @@ mod events;
 mod group;
 mod hud;
 mod input;
+mod lines;
 mod list;
 mod log;
 pub mod output;
@@ -24,6 +25,7 @@ mod selection;
 mod send;
 mod status;
 mod submit;
+mod sweep;
 pub mod table;
 mod top;
 mod wait;
@@ -63,6 +65,8 @@ enum Command {
     Run(run::Args),
     /// Give a prompt to a language model or a coding agent, and print the task's id
     Prompt(prompt::Args),
+    /// Run a command once for each value, row or line of input, as one task, and print its id
+    Sweep(Box<sweep::Args>),
     /// Make a task of a unit, a file or a process that bgctl did not start
     Watch(watch::Args),
     /// Show what runs, what waits and what has lately ended
@@ -156,6 +160,7 @@ fn run(Cli { json, command }: Cli) -> Result<u8> {
     match command.unwrap_or_else(|| Command::List(list::Args::default())) {
         Command::Run(args) => done(run::run(args, json)),
         Command::Prompt(args) => done(prompt::run(args, json)),
+        Command::Sweep(args) => done(sweep::run(*args, json)),
         Command::Watch(args) => done(watch::run(args, json)),
         Command::List(args) => done(list::run(args, json)),
         Command::Status(args) => done(status::run(args, json)),

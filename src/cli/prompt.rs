@@ -20,6 +20,15 @@ pub struct Args {
     /// What to ask, or - to read it from standard input
     #[arg(value_name = "PROMPT")]
     text: String,
+    #[command(flatten)]
+    asking: Asking,
+    #[command(flatten)]
+    options: TaskOptions,
+}
+
+// Who is asked, and how. (clap would show a doc comment here as the command's description.)
+#[derive(clap::Args, Default, PartialEq)]
+pub struct Asking {
     #[arg(long, short, value_parser = label, help = runner_help())]
     runner: Option<String>,
     /// The model to ask [default: the runner's]
@@ -31,15 +40,19 @@ pub struct Args {
     /// Project context, given with the prompt
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     context: Option<String>,
-    #[command(flatten)]
-    options: TaskOptions,
 }
 
 impl Args {
     pub fn into_parts(self) -> Result<(Vec<Job>, TaskOptions)> {
-        let Self { text, runner, model, effort, context, options } = self;
+        Ok((vec![self.asking.into_job(self.text)?], self.options))
+    }
+}
+
+impl Asking {
+    pub fn into_job(self, text: String) -> Result<Job> {
+        let Self { runner, model, effort, context } = self;
         let text = if text == "-" { read(io::stdin().lock())? } else { text };
-        Ok((vec![Job::Prompt(Prompt { text, context, runner, model, effort })], options))
+        Ok(Job::Prompt(Prompt { text, context, runner, model, effort }))
     }
 }
 

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::io::{self, Read};
 
-use super::input;
 use super::submit::submit;
+use super::{input, lines};
 use crate::error::{Context, Error, Result};
 use crate::model::bytes::Bytes;
 use crate::model::options::TaskOptions;
@@ -64,27 +64,13 @@ fn batch(input: impl Read) -> Result<Vec<Job>> {
         return Err(Error::usage("the batch is larger than the limit of 64 MiB; split it"));
     }
     let mut jobs = Vec::new();
-    for (index, line) in
-        text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).split(|&byte| byte == b'\n').enumerate()
-    {
-        let line = line.strip_suffix(b"\r").unwrap_or(line);
-        let trailing_backslashes = line.iter().rev().take_while(|&&byte| byte == b'\\').count();
-        let fault = match line.trim_ascii_start() {
-            _ if line.contains(&0) => "holds a NUL byte; save the batch as UTF-8",
-            _ if line.contains(&b'\r') => "holds a carriage return; end each line with a line feed",
-            [] | [b'#', ..] => continue,
-            _ if trailing_backslashes % 2 == 1 => {
-                "ends in a backslash, but each line is a task of its own; join the lines"
-            }
-            _ if jobs.len() == LARGEST_BATCH => {
-                &format!("is past the limit of {LARGEST_BATCH} tasks; split the batch")
-            }
-            _ => {
-                jobs.push(Job::Line(Bytes(line.into())));
-                continue;
-            }
-        };
-        return Err(Error::usage(format!("line {} of the batch {fault}", index + 1)));
-    }
+    lines::each_command(&text, "the batch", |number, line| {
+        if jobs.len() == LARGEST_BATCH {
+            let cause = format!("is past the limit of {LARGEST_BATCH} tasks; split the batch");
+            return Err(lines::fault(number, "the batch", &cause));
+        }
+        jobs.push(Job::Line(Bytes(line.into())));
+        Ok(())
+    })?;
     Ok(jobs)
 }

@@ -24,6 +24,7 @@ pub mod queue;
 pub mod report;
 pub mod schedule;
 pub mod seats;
+pub mod size;
 pub mod spec;
 pub mod sweep;
 pub mod task;

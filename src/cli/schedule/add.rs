@@ -7,10 +7,11 @@ use jiff::tz::TimeZone;
 
 use super::report;
 use crate::cli::run::Args as RunArgs;
-use crate::cli::{output, prompt, submit};
+use crate::cli::{output, prompt, submit, sweep};
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::model::amounts::parse_duration;
+use crate::model::options::TaskOptions;
 use crate::model::schedule::timing::Timing;
 use crate::model::schedule::{self, Overlap, ScheduleView};
 use crate::protocol::requests::AddSchedule;
@@ -63,20 +64,38 @@ enum Job {
     Run(RunArgs),
     /// A prompt, with the options of bgctl prompt
     Prompt(prompt::Args),
+    /// A sweep, with the options of bgctl sweep; its table or lines are read now
+    Sweep(Box<sweep::Args>),
 }
 
 pub fn run(client: &mut Client, Args { name, when, overlap, force, job }: Args, json: bool) -> Result<()> {
     let timing = when.timing()?;
-    let (jobs, mut options) = match job {
-        Job::Run(args) => args.into_parts()?,
-        Job::Prompt(args) => args.into_parts()?,
-    };
-    options.no_notify_exit |= options.inbox.is_none();
-    let submission = Box::new(submit::submission(jobs, options, &client.inbox)?);
     let times = next_times(&timing)?;
+    let single = |(jobs, mut options)| {
+        drop_exit_wake(&mut options);
+        submit::submission(jobs, options, &client.inbox)
+    };
+    let submission = Box::new(match job {
+        Job::Run(args) => single(args.into_parts()?)?,
+        Job::Prompt(args) => single(args.into_parts()?)?,
+        Job::Sweep(mut args) => {
+            drop_exit_wake(&mut args.options);
+            let is_dry = args.dry_run;
+            let draft = sweep::Draft::new(*args, &client.inbox)?;
+            if is_dry {
+                return sweep::dry_run::print(&draft, json);
+            }
+            draft.store(client)?
+        }
+    });
     let (view, notice) = send(client, AddSchedule { name, timing, overlap, submission, replaces: force })?;
     output::remark(notice);
     report::describe(view, times, json)
+}
+
+/// Unless an inbox is named, nobody would read it.
+fn drop_exit_wake(options: &mut TaskOptions) {
+    options.no_notify_exit |= options.inbox.is_none();
 }
 
 /// Refuses a timing that has none.

@@ -1,8 +1,11 @@
 //! A sweep: one command, run once for each row of values. Its members are worked out when they are
 //! needed, so a million of them cost no more to accept than a few.
 
+pub mod check;
+pub mod param;
 pub mod placeholder;
 pub mod plan;
+pub mod rows;
 pub mod shell;
 pub mod tally;
 pub mod template;
@@ -77,6 +80,18 @@ impl Axis {
         }
     }
 
+    /// `None` for a table, whose rows are elsewhere.
+    pub fn value(&self, index: u64) -> Option<Bytes> {
+        match self {
+            Self::List { values, .. } => Some(values[index as usize].clone()),
+            Self::Numbers { first, last, width, .. } => {
+                let number = if first <= last { first + index as i64 } else { first - index as i64 };
+                Some(format!("{number:0width$}").into())
+            }
+            Self::Table { .. } => None,
+        }
+    }
+
     pub fn names(&self) -> &[String] {
         match self {
             Self::List { name, .. } | Self::Numbers { name, .. } => std::slice::from_ref(name),
@@ -88,6 +103,10 @@ impl Axis {
 impl Sweep {
     pub fn rows(&self) -> u64 {
         self.axes.iter().map(Axis::length).fold(1, u64::saturating_mul)
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.axes.iter().flat_map(Axis::names).map(String::as_str).collect()
     }
 
     /// The key of its table, if it has one.
@@ -108,13 +127,9 @@ impl Sweep {
         for axis in &self.axes {
             period /= axis.length();
             let index = u64::from(row) / period % axis.length();
-            let own = match axis {
-                Axis::List { values, .. } => vec![values[index as usize].clone()],
-                Axis::Numbers { first, last, width, .. } => {
-                    let number = if first <= last { first + index as i64 } else { first - index as i64 };
-                    vec![format!("{number:0width$}").into()]
-                }
-                Axis::Table { .. } => table_row(index as u32)?,
+            let own = match axis.value(index) {
+                Some(value) => vec![value],
+                None => table_row(index as u32)?,
             };
             values.extend(axis.names().iter().cloned().zip(own));
         }

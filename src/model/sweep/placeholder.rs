@@ -35,19 +35,30 @@ pub enum Part {
 
 /// In their order. `{}` and its kin count only if [`LINE`] is among the names.
 pub fn find<'a>(template: &'a [u8], names: &[&str]) -> Vec<Placeholder<'a>> {
-    let at = |start: usize| {
+    let placeholder = |(span, inside)| match inside {
+        "{}" => Some(Placeholder { span, meaning: Meaning::Braces }),
+        _ => Some(Placeholder { span, meaning: meaning(inside, names)? }),
+    };
+    braces(template).filter_map(placeholder).collect()
+}
+
+/// What is inside the braces that would be placeholders, were there parameters of those names.
+pub fn unknown<'a>(template: &'a [u8], names: &[&str]) -> impl Iterator<Item = &'a str> {
+    braces(template).map(|(_, inside)| inside).filter(|inside| meaning(inside, names).is_none())
+}
+
+/// The innermost pairs and `{{}}`, each with what is inside it.
+fn braces(template: &[u8]) -> impl Iterator<Item = (Range<usize>, &str)> {
+    memchr::memchr_iter(b'{', template).filter_map(|start| {
         let (before, rest) = (&template[..start], &template[start + 1..]);
         let length = memchr::memchr2(b'{', b'}', rest).filter(|&length| rest[length] == b'}')?;
         let (inside, end) = (str::from_utf8(&rest[..length]).ok()?, start + length + 2);
-        // `${name}` is the shell's, and `{{name}}` belongs to Go's and Jinja's templates.
+        // `{{name}}` belongs to Go's and Jinja's templates, and `${name}` to the shell.
         if before.ends_with(b"{") && template.get(end) == Some(&b'}') {
-            let braces = Placeholder { span: start - 1..end + 1, meaning: Meaning::Braces };
-            return inside.is_empty().then_some(braces);
+            return inside.is_empty().then_some((start - 1..end + 1, "{}"));
         }
-        let meaning = meaning(inside, names).filter(|_| !before.ends_with(b"$"))?;
-        Some(Placeholder { span: start..end, meaning })
-    };
-    memchr::memchr_iter(b'{', template).filter_map(at).collect()
+        (!before.ends_with(b"$")).then_some((start..end, inside))
+    })
 }
 
 fn meaning<'a>(inside: &'a str, names: &[&str]) -> Option<Meaning<'a>> {

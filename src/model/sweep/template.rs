@@ -92,7 +92,7 @@ pub fn job(template: Option<&Job>, params: &Params) -> Job {
             model: prompt.model.as_ref().map(prose),
             effort: prompt.effort.as_ref().map(prose),
         }),
-        Some(other) => other.clone(),
+        Some(other @ (Job::Watch(_) | Job::Sweep(_))) => other.clone(),
     }
 }
 
