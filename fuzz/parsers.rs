@@ -4,10 +4,14 @@
 use bgctl::agents::monitor;
 use bgctl::config::Settings;
 use bgctl::model::agent::reasoning;
+use bgctl::model::bytes::Bytes;
 use bgctl::model::claim::Status;
 use bgctl::model::notice::sentinel::{self, Sentinels};
 use bgctl::model::pattern::Pattern;
 use bgctl::model::schedule::{cron, crontab};
+use bgctl::model::spec::Job;
+use bgctl::model::sweep::template::{self, Template};
+use bgctl::model::sweep::{Params, param};
 use bgctl::model::{amounts, text};
 use bgctl::protocol::keeper::Order;
 use bgctl::protocol::wire::Envelope;
@@ -17,7 +21,7 @@ use jiff::tz::TimeZone;
 
 pub type Check = fn(&[u8]);
 
-pub const ALL: [(&str, Check); 10] = [
+pub const ALL: [(&str, Check); 12] = [
     ("request", request),
     ("order", order),
     ("claim", claim),
@@ -28,6 +32,8 @@ pub const ALL: [(&str, Check); 10] = [
     ("divert", divert),
     ("settings", settings),
     ("amount", amount),
+    ("shell", shell),
+    ("param", param),
 ];
 
 fn request(line: &[u8]) {
@@ -127,6 +133,36 @@ fn amount(typed: &[u8]) {
     let _ = amounts::parse_size(&typed).map(amounts::short_size);
     let _ = amounts::parse_time(&typed, &now.to_zoned_datetime(TimeZone::UTC))
         .map(|time| amounts::relative(time, now));
+}
+
+/// A value that was put in for `{a}` must leave each `{b}` in the place that it had.
+fn shell(source: &[u8]) {
+    let source = [source, b" {b}"].concat();
+    let params = Params { number: 1, values: vec![("a".into(), "'\" `$(\n#\\".into())] };
+    template::job(Some(&Job::Program(source.split(|&byte| byte == 0).map(|word| Bytes(word.into())).collect())), &params);
+
+    let mut line = Template::line(&source, &["a", "b"]);
+    let is_typed = |span: &std::ops::Range<usize>, typed: &[u8]| source[span.clone()] == *typed;
+    let (filled, kept): (Vec<_>, Vec<_>) = line.slots.into_iter().partition(|(found, _)| is_typed(&found.span, b"{a}"));
+    if filled.iter().any(|(_, place)| place.is_guarded()) {
+        return;
+    }
+    line.slots = filled;
+    let filled = line.fill(&params);
+    let again = Template::line(&filled.0, &["b"]).slots;
+    assert_eq!(again.len(), kept.len());
+    for ((_, before), (_, after)) in kept.iter().zip(&again).filter(|((_, before), _)| !before.is_guarded()) {
+        let (mut one, mut other) = (Vec::new(), Vec::new());
+        before.write(b"$ '", &mut one);
+        after.write(b"$ '", &mut other);
+        assert!(one == other || after.is_guarded());
+    }
+}
+
+fn param(typed: &[u8]) {
+    if let Ok(axis) = param::parse(typed) {
+        assert!(axis.value(0).is_some() && axis.value(axis.length() - 1).is_some());
+    }
 }
 
 fn first_line(input: &[u8]) -> (&[u8], &[u8]) {

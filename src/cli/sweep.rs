@@ -3,6 +3,7 @@
 mod command;
 mod draft;
 pub mod dry_run;
+mod remarks;
 mod source;
 mod table;
 

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use super::Args;
 use super::source::{self, Lines};
+use super::{Args, remarks};
 use crate::cli::{input, output, submit};
 use crate::client::Client;
 use crate::error::{Error, Result};
@@ -12,7 +12,7 @@ use crate::model::bytes::Bytes;
 use crate::model::environment::Environment;
 use crate::model::options::TaskOptions;
 use crate::model::spec::{Job, Submission};
-use crate::model::sweep::check::{self, Purpose};
+use crate::model::sweep::check;
 use crate::model::sweep::rows::Rows;
 use crate::model::sweep::{Axis, LINE, Sweep, param, placeholder};
 use crate::model::{Inbox, text};
@@ -67,7 +67,8 @@ impl Draft {
         }
         let submission = submit::submission(Vec::new(), options, inbox)?;
         check::members(&sweep, &rows, &submission.environment)?;
-        point_out_braces(&sweep, &variables);
+        output::remark(remarks::on_braces(&sweep, &variables));
+        output::remark(remarks::on_blanks(&sweep, &rows, &variables).filter(|_| !null));
         Ok(Self { sweep, rows, submission })
     }
 
@@ -157,28 +158,4 @@ fn add_lines(sweep: &mut Sweep, variables: &Environment, kind: Lines) -> Result<
         }
     };
     Err(Error::usage(fault))
-}
-
-/// Other braces stay as they are, which is seldom meant where a column is left over.
-fn point_out_braces(sweep: &Sweep, variables: &Environment) {
-    let names = sweep.names();
-    let has_unused = check::used_names(sweep, variables, &names)
-        .iter()
-        .filter(|name| names.contains(&name.as_str()))
-        .count()
-        < names.len();
-    let templates = check::templates(sweep, variables, &names);
-    // A variable's value may be secret.
-    let shown = templates.iter().filter(|(purpose, _)| *purpose != Purpose::Variable);
-    for word in shown.flat_map(|(_, template)| placeholder::unknown(template.source, &names)) {
-        if word == "%" {
-            return output::say("{%} is no placeholder; a member's slot is in $BGCTL_SLOT");
-        }
-        if has_unused
-            && word.starts_with(char::is_alphabetic)
-            && word.chars().all(|c| c.is_alphanumeric() || c == '_')
-        {
-            return output::say(&format!("{{{word}}} names no parameter, and stays as it is"));
-        }
-    }
 }

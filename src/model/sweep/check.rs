@@ -174,7 +174,7 @@ impl Slot<'_> {
             }
             Purpose::Folder if self.is_alone && value.is_empty() => "names no folder".to_owned(),
             _ => match self.place.objection(value) {
-                Some(place) => format!("cannot stay text {place}; pass it in a variable, with --env"),
+                Some(place) => format!("cannot stay text {place}"),
                 None => return Ok(()),
             },
         };

@@ -10,6 +10,8 @@ use super::{Admits, Guard, Place, Quoting, ends_in_variable, is_name};
 const DEEPEST: usize = 16;
 /// A command may follow each.
 const KEYWORDS: &[&[u8]] = &[b"!", b"{", b"do", b"elif", b"else", b"if", b"then", b"until", b"while"];
+/// bash reads what is assigned to these as arithmetic.
+const INTEGERS: &[&[u8]] = &[b"RANDOM=", b"SRANDOM=", b"SECONDS=", b"OPTIND="];
 
 const UNKNOWN: Guard = Guard::new("after shell syntax that bgctl cannot follow", Admits::Plain);
 const BACKTICKS: Guard = Guard::new("in backticks (write $(…))", Admits::Plain);
@@ -28,7 +30,6 @@ const DESCRIPTOR: Guard = Guard::new("after >& or <&", Admits::Number);
 pub fn places(line: &[u8], spans: &[Range<usize>]) -> Vec<Place> {
     let mut lexer = Lexer { line, spans, at: 0, depth: 0, places: Vec::new(), documents: Vec::new() };
     if !spans.is_empty() && lexer.list().is_err() {
-        // What was read last may be part of a command whose end was not reached.
         let unread = lexer.places.len()..spans.len();
         lexer.places.resize(spans.len(), Place::default());
         lexer.restrict(unread, UNKNOWN);
@@ -137,7 +138,7 @@ impl Lexer<'_> {
                 [b' ' | b'\t', ..] => self.at += 1,
                 [b'\\', b'\n', ..] => self.continuation()?,
                 [b'#', ..] => self.pass(self.line_length(), COMMENT),
-                [b'(', b'(', ..] if !command.is_open_test() => self.arithmetic(b"#<")?,
+                [b'(', b'(', ..] if !command.is_open_test() => self.arithmetic()?,
                 [b'<' | b'>', b'(', ..] => self.command_word(command)?,
                 [b'<' | b'>', ..] | [b'&', b'>', ..] => self.redirection()?,
                 [b')', ..] if parentheses == 0 && self.depth > 0 => {
@@ -170,7 +171,11 @@ impl Lexer<'_> {
             // The `)` after each of its patterns would seem to close the substitution.
             [] if source == b"case" && self.depth > 0 => return Err(GaveUp),
             [] if matches!(self.rest(), [b'<' | b'>', ..]) && source.iter().all(u8::is_ascii_digit) => {}
-            [.., b'='] if self.eat("(") => self.array()?,
+            [.., b'='] if self.eat("(") => {
+                self.array()?;
+                let slots = word.slots.start..self.places.len();
+                command.words.extend((!is_first).then_some(Word { slots, ..word }));
+            }
             // An extended pattern, or a regular expression.
             _ if self.rest().starts_with(b"(")
                 && !self.rest().starts_with(b"()")
@@ -179,6 +184,7 @@ impl Lexer<'_> {
                 return Err(GaveUp);
             }
             _ if !is_first => command.words.push(word),
+            [b'=', ..] if INTEGERS.iter().any(|name| source.starts_with(name)) => self.restrict(word.slots, ARITHMETIC),
             [b'=', ..] | [b'+', b'=', ..] => {}
             // bash reads a subscript on across blanks.
             [b'[', ..] if after_name != source && !source.contains(&b']') => return Err(GaveUp),
@@ -406,10 +412,7 @@ impl Lexer<'_> {
     fn expansion(&mut self) -> Step {
         match *self.rest() {
             [b'`', ..] => self.backticks()?,
-            [_, b'(', b'(', ..] => {
-                self.at += 1;
-                self.arithmetic(b"")?;
-            }
+            [_, b'(', b'(', ..] => self.arithmetic()?,
             [_, b'(', ..] => self.substitution()?,
             [_, b'{', ..] => self.parameter()?,
             [_, b'[', ..] => return Err(GaveUp),
@@ -444,12 +447,13 @@ impl Lexer<'_> {
         Ok(())
     }
 
-    /// At `((`. dash takes that, without `$`, for two subshells, in which `unclear` bytes mean more.
-    fn arithmetic(&mut self, unclear: &[u8]) -> Step {
+    /// At `$((` or `((`.
+    fn arithmetic(&mut self) -> Step {
         let length = self.bracketed(b'(', b')')?;
         let source = &self.rest()[..length];
-        let means_more = |pair: &[u8]| unclear.contains(&pair[1]) && matches!(pair, b"<<" | [_, b'#']);
-        if !source.ends_with(b"))") || source.windows(2).any(means_more) {
+        // dash takes `((` for two subshells, in which these start a here-document and a comment.
+        let has_shell_syntax = source.contains(&b'#') || source.windows(2).any(|pair| pair == b"<<");
+        if !source.ends_with(b"))") || (source.starts_with(b"((") && has_shell_syntax) {
             return Err(GaveUp);
         }
         self.pass(length, ARITHMETIC);

@@ -93,7 +93,8 @@ impl Place {
     pub fn write(&self, value: &[u8], line: &mut Vec<u8>) {
         let (open, close) = match self.quoting {
             Quoting::None => return line.extend(value),
-            Quoting::Argument | Quoting::Double if is_plain(value) => return line.extend(value),
+            Quoting::Argument if is_plain(value) => return line.extend(value),
+            Quoting::Double if !value.iter().any(|byte| b"$`\"\\!".contains(byte)) => return line.extend(value),
             Quoting::Argument | Quoting::Bare => ("'", "'"),
             Quoting::Single => ("", ""),
             // Not backslashes: in GBK and Shift JIS, the byte before one could swallow it.
@@ -116,9 +117,7 @@ fn is_name(byte: u8) -> bool {
 
 fn is_plain(value: &[u8]) -> bool {
     let is_harmless = |c: char| c.is_alphanumeric() || "_./:@+=,-".contains(c);
-    // In a locale of two-byte characters, a last byte above ASCII could swallow the quote after it.
-    value.last().is_some_and(u8::is_ascii)
-        && str::from_utf8(value).is_ok_and(|text| text.chars().all(is_harmless))
+    !value.is_empty() && str::from_utf8(value).is_ok_and(|text| text.chars().all(is_harmless))
 }
 
 /// With a leading zero, the shell would read it as octal.
