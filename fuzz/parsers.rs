@@ -139,11 +139,15 @@ fn amount(typed: &[u8]) {
 fn shell(source: &[u8]) {
     let source = [source, b" {b}"].concat();
     let params = Params { number: 1, values: vec![("a".into(), "'\" `$(\n#\\".into())] };
-    template::job(Some(&Job::Program(source.split(|&byte| byte == 0).map(|word| Bytes(word.into())).collect())), &params);
+    template::job(
+        Some(&Job::Program(source.split(|&byte| byte == 0).map(|word| Bytes(word.into())).collect())),
+        &params,
+    );
 
     let mut line = Template::line(&source, &["a", "b"]);
     let is_typed = |span: &std::ops::Range<usize>, typed: &[u8]| source[span.clone()] == *typed;
-    let (filled, kept): (Vec<_>, Vec<_>) = line.slots.into_iter().partition(|(found, _)| is_typed(&found.span, b"{a}"));
+    let (filled, kept): (Vec<_>, Vec<_>) =
+        line.slots.into_iter().partition(|(found, _)| is_typed(&found.span, b"{a}"));
     if filled.iter().any(|(_, place)| place.is_guarded()) {
         return;
     }

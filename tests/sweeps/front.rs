@@ -15,7 +15,11 @@ fn dry_run(bg: &Instance, arguments: &[&str], input: &[u8]) -> Result<Vec<String
         return Ok(succeeded(output).lines().map(String::from).collect());
     }
     let message = String::from_utf8(output.stderr).unwrap();
-    assert_eq!((output.status.code(), message.lines().count(), &*output.stdout), (Some(2), 1, &[][..]), "{message}");
+    assert_eq!(
+        (output.status.code(), message.lines().count(), &*output.stdout),
+        (Some(2), 1, &[][..]),
+        "{message}"
+    );
     Err(message)
 }
 
@@ -33,7 +37,8 @@ fn outputs(bg: &Instance, arguments: &[&str], input: &[u8]) -> Vec<String> {
 
 fn members_outputs(bg: &Instance, sweep: &str) -> Vec<String> {
     assert_eq!(bg.wait(sweep), 0);
-    let (id, total): (u64, _) = (sweep.parse().unwrap(), bg.status(sweep)["members"]["total"].as_u64().unwrap());
+    let (id, total): (u64, _) =
+        (sweep.parse().unwrap(), bg.status(sweep)["members"]["total"].as_u64().unwrap());
     (id + 1..=id + total).map(|member| bg.log(&member.to_string())).collect()
 }
 
@@ -47,7 +52,9 @@ fn parameters_multiply_and_the_last_changes_fastest() {
 #[test]
 fn a_list_may_hold_ranges_and_only_whole_numbers_make_one() {
     let bg = Instance::new();
-    let values = |list: &str| dry_run(&bg, &["--param", list, "-c", ": {v}"], b"").unwrap().join("").replace(": ", " ");
+    let values = |list: &str| {
+        dry_run(&bg, &["--param", list, "-c", ": {v}"], b"").unwrap().join("").replace(": ", " ")
+    };
     assert_eq!(values("v=08..10"), " 08 09 10");
     assert_eq!(values("v=,-1..1,../in,main..next"), " '' -1 0 1 ../in main..next");
     for (list, cause) in [
@@ -81,7 +88,10 @@ fn other_braces_stay_as_they_are() {
     let bg = Instance::new();
     let others = r#"${n} {a,b} {{n}} {{.}} '{print $1}' 'x{2}'"#;
     let line = format!(r#": {others} {{{{}}}} '{{"n":{{n}}}}'"#);
-    assert_eq!(dry_run(&bg, &["--param", "n=7", "-c", &line], b"").unwrap(), [format!(r#": {others} {{}} '{{"n":7}}'"#)]);
+    assert_eq!(
+        dry_run(&bg, &["--param", "n=7", "-c", &line], b"").unwrap(),
+        [format!(r#": {others} {{}} '{{"n":7}}'"#)]
+    );
 }
 
 #[test]
@@ -121,7 +131,10 @@ fn a_value_that_cannot_stay_text_refuses_the_whole_sweep() {
     ] {
         assert_eq!(dry_run(&bg, arguments, b"in/a.txt\n").map(|_| ()), Ok(()));
         let message = dry_run(&bg, arguments, b"in/a.txt\n\na b\n").unwrap_err();
-        assert!(message.contains("line 3 of the input: 'a b' for {}") && message.contains(place), "{message}");
+        assert!(
+            message.contains("line 3 of the input: 'a b' for {}") && message.contains(place),
+            "{message}"
+        );
     }
     assert_refused(&bg, &["-c", "cat <<END\n{}\nEND"], b"END\n", "which it could end");
     assert_refused(&bg, &["--param", "n=08..10", "-c", "echo $(({n}))"], b"", "no leading zero");
@@ -252,7 +265,8 @@ fn a_mistyped_column_and_a_stray_space_are_pointed_out() {
 fn input_is_read_only_when_it_is_needed_and_a_wait_for_it_is_told() {
     let bg = Instance::new();
     let start = |arguments: &[&str]| {
-        let mut child = piped(bg.command(&[&["sweep", "--dry-run"], arguments].concat()).stdin(Stdio::piped()));
+        let mut child =
+            piped(bg.command(&[&["sweep", "--dry-run"], arguments].concat()).stdin(Stdio::piped()));
         (child.stdin.take().unwrap(), child)
     };
     let (_open, child) = start(&["--param", "n=1", "echo", "{n}"]);
@@ -270,7 +284,8 @@ fn input_is_read_only_when_it_is_needed_and_a_wait_for_it_is_told() {
 #[test]
 fn a_dry_run_starts_no_daemon() {
     let bg = Instance::new();
-    let members = bg.json_lines(&["sweep", "--dry-run", "--param", "n=1", "--cwd", "/{n}", "-e", "N={n}", "make"]);
+    let members =
+        bg.json_lines(&["sweep", "--dry-run", "--param", "n=1", "--cwd", "/{n}", "-e", "N={n}", "make"]);
     assert_eq!(members, [json!({"command": "make", "cwd": "/1", "env": {"N": "1"}, "params": {"n": "1"}})]);
     assert!(!bg.home.join("bgctl.db").exists());
 }
@@ -278,7 +293,11 @@ fn a_dry_run_starts_no_daemon() {
 #[test]
 fn each_member_of_a_sweep_of_prompts_is_asked_with_its_own_values() {
     let bg = Instance::with_settings("[runners.echo]\ncommand = [\"cat\"]\n");
-    let answers = outputs(&bg, &["--runner", "echo", "--context", "In {//}", "--prompt", "Review {/}"], b"a/it's\nb/c\n");
+    let answers = outputs(
+        &bg,
+        &["--runner", "echo", "--context", "In {//}", "--prompt", "Review {/}"],
+        b"a/it's\nb/c\n",
+    );
     for (answer, (context, text)) in answers.iter().zip([("In a", "Review it's"), ("In b", "Review c")]) {
         assert!(answer.contains(context) && answer.contains(text), "{answer}");
     }

@@ -4,3 +4,5 @@
 mod common;
 
 mod life;
+mod front;
+mod quoting;

@@ -34,7 +34,7 @@ const ASIDES: &[&str] = &[
 /// Some keep any value text, and some only harmless ones. Each prints the value, or nothing.
 #[rustfmt::skip]
 const COMMANDS: &[&str] = &[
-    "y={v}; printf '<%s>' \"$y\"", "export y={v}; printf '<%s>' \"$y\"", "printf '<%s>' {v}>&1",
+    "y={v}; printf '<%s>' \"$y\"", "export y={v}; printf '<%s>' \"$y\"",
     "for y in {v}; do printf '<%s>' \"$y\"; done", "case {v} in {v}) echo same;; esac",
     "case {v}{v} in {v}?) ;; *) : ;; esac", "sh -c 'printf \"<%s>\" \"$1\"' sh {v}",
     "printf '<%s>' \"`printf %s. {v}`\"", "printf '<%s>' \"${y0:-{v}}\"", ": $(({v} + 1))", ": # {v}\n:",
@@ -60,8 +60,10 @@ fn word() -> impl Strategy<Value = String> {
     let pieces = |choices: &'static [&str]| vec(select(choices), 0..4).prop_map(|pieces| pieces.concat());
     let piece = prop_oneof![
         select(&["{v}", "{v}", "a", "${x}", "$x{v}", "\\'", "\\\"", "\\\\", "a#"][..]).prop_map(String::from),
-        pieces(&["{v}", "{v}", " ", "\"", "\\.", "$(", "`", "#", "\n"]).prop_map(|inside| format!("'{inside}'")),
-        pieces(&["{v}", "{v}", " ", "'", "\\\"", "\\\\", "$x", "#", ")"]).prop_map(|inside| format!("\"{inside}\"")),
+        pieces(&["{v}", "{v}", " ", "\"", "\\.", "$(", "`", "#", "\n"])
+            .prop_map(|inside| format!("'{inside}'")),
+        pieces(&["{v}", "{v}", " ", "'", "\\\"", "\\\\", "$x", "#", ")"])
+            .prop_map(|inside| format!("\"{inside}\"")),
     ];
     let join = |pieces: Vec<String>| pieces.concat();
     vec(piece, 1..4).prop_map(join).prop_recursive(2, 6, 2, move |word| {
@@ -96,7 +98,12 @@ fn run(shell: &str, line: &Bytes) -> String {
 fn assert_is_text(line: &str, with_value: &Bytes, value: &str) {
     for shell in SHELLS {
         let expected = run(shell, &Bytes::from(line.replace("$x{v}", "${x}{v}").replace("{v}", MARKER)));
-        assert_eq!(run(shell, with_value), expected.replace(MARKER, value), "{shell}: {}", with_value.lossy());
+        assert_eq!(
+            run(shell, with_value),
+            expected.replace(MARKER, value),
+            "{shell}: {}",
+            with_value.lossy()
+        );
     }
 }
 
@@ -151,6 +158,17 @@ fn bash_evaluates_no_value_as_a_number_or_a_name() {
     }
     let line = filled("echo {1..{v}}; y=({v} a); [[ {v} == 3 ]] && cat <(echo ${y[0]}) <<<{v}", "3").unwrap();
     assert_eq!(run("bash", &line), "1 2 3\n3\n");
+}
+
+#[test]
+fn a_value_is_no_descriptor_keyword_or_assignment() {
+    for shell in SHELLS {
+        let printed = |line, value| run(shell, &filled(line, value).unwrap());
+        assert_eq!(printed("echo {v}>/dev/null; echo end", "2"), "end\n");
+        assert_eq!(printed("{v}; echo $?", "if"), "127\n");
+        assert_eq!(printed("{v}; echo $x", "x=1"), "X\n");
+        assert_eq!(printed("echo ~{v}", "root"), "~root\n");
+    }
 }
 
 #[test]

@@ -16,11 +16,15 @@ pub fn on_braces(sweep: &Sweep, variables: &Environment) -> Option<String> {
     let templates = check::templates(sweep, variables, &names);
     // A variable's value may be secret.
     let shown = templates.iter().filter(|(purpose, _)| *purpose != Purpose::Variable);
-    shown.flat_map(|(_, template)| placeholder::unknown(template.source, &names)).find_map(|word| match word {
-        "%" => Some("{%} is no placeholder; a member's slot is in $BGCTL_SLOT".to_owned()),
-        _ if has_unused && is_name(word) => Some(format!("{{{word}}} names no parameter, and stays as it is")),
-        _ => None,
-    })
+    shown.flat_map(|(_, template)| placeholder::unknown(template.source, &names)).find_map(
+        |word| match word {
+            "%" => Some("{%} is no placeholder; a member's slot is in $BGCTL_SLOT".to_owned()),
+            _ if has_unused && is_name(word) => {
+                Some(format!("{{{word}}} names no parameter, and stays as it is"))
+            }
+            _ => None,
+        },
+    )
 }
 
 pub fn on_blanks(sweep: &Sweep, rows: &Rows, variables: &Environment) -> Option<String> {
@@ -29,11 +33,14 @@ pub fn on_blanks(sweep: &Sweep, rows: &Rows, variables: &Environment) -> Option<
     let used = check::used_names(sweep, variables, &sweep.names());
     let is_padded = |value: &[u8]| value.starts_with(b" ") || value.ends_with(b" ");
     let origin = sweep.axes.iter().find_map(|axis| match axis {
-        Axis::List { name, values } => values.iter().any(|value| is_padded(&value.0)).then(|| format!("'{name}'")),
+        Axis::List { name, values } => {
+            values.iter().any(|value| is_padded(&value.0)).then(|| format!("'{name}'"))
+        }
         Axis::Numbers { .. } => None,
         Axis::Table { names, .. } => {
             let mut columns = (0..names.len()).filter(|&column| used.contains(&names[column]));
-            let row = columns.find_map(|column| (0..rows.count()).find(|&row| is_padded(rows.cell(row, column))));
+            let row =
+                columns.find_map(|column| (0..rows.count()).find(|&row| is_padded(rows.cell(row, column))));
             row.map(|row| rows.origin(row))
         }
     })?;

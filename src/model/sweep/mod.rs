@@ -85,7 +85,11 @@ impl Axis {
         match self {
             Self::List { values, .. } => Some(values[index as usize].clone()),
             Self::Numbers { first, last, width, .. } => {
-                let number = if first <= last { first.wrapping_add_unsigned(index) } else { first.wrapping_sub_unsigned(index) };
+                let number = if first <= last {
+                    first.wrapping_add_unsigned(index)
+                } else {
+                    first.wrapping_sub_unsigned(index)
+                };
                 Some(format!("{number:0width$}").into())
             }
             Self::Table { .. } => None,

@@ -184,7 +184,9 @@ impl Lexer<'_> {
                 return Err(GaveUp);
             }
             _ if !is_first => command.words.push(word),
-            [b'=', ..] if INTEGERS.iter().any(|name| source.starts_with(name)) => self.restrict(word.slots, ARITHMETIC),
+            [b'=', ..] if INTEGERS.iter().any(|name| source.starts_with(name)) => {
+                self.restrict(word.slots, ARITHMETIC)
+            }
             [b'=', ..] | [b'+', b'=', ..] => {}
             // bash reads a subscript on across blanks.
             [b'[', ..] if after_name != source && !source.contains(&b']') => return Err(GaveUp),

@@ -94,7 +94,9 @@ impl Place {
         let (open, close) = match self.quoting {
             Quoting::None => return line.extend(value),
             Quoting::Argument if is_plain(value) => return line.extend(value),
-            Quoting::Double if !value.iter().any(|byte| b"$`\"\\!".contains(byte)) => return line.extend(value),
+            Quoting::Double if !value.iter().any(|byte| b"$`\"\\!".contains(byte)) => {
+                return line.extend(value);
+            }
             Quoting::Argument | Quoting::Bare => ("'", "'"),
             Quoting::Single => ("", ""),
             // Not backslashes: in GBK and Shift JIS, the byte before one could swallow it.
