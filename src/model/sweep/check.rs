@@ -41,7 +41,7 @@ pub fn templates<'a>(
             purposes.zip(Template::arguments(argv, names)).collect()
         }
         Some(Job::Prompt(prompt)) => {
-            let rest = [&prompt.context, &prompt.runner, &prompt.model, &prompt.effort].into_iter().flatten();
+            let rest = [&prompt.context, &prompt.model, &prompt.effort].into_iter().flatten();
             [&prompt.text]
                 .into_iter()
                 .chain(rest)

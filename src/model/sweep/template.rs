@@ -88,7 +88,7 @@ pub fn job(template: Option<&Job>, params: &Params) -> Job {
         Some(Job::Prompt(prompt)) => Job::Prompt(Prompt {
             text: prose(&prompt.text),
             context: prompt.context.as_ref().map(prose),
-            runner: prompt.runner.as_ref().map(prose),
+            runner: prompt.runner.clone(),
             model: prompt.model.as_ref().map(prose),
             effort: prompt.effort.as_ref().map(prose),
         }),
