@@ -5,6 +5,7 @@ mod common;
 
 mod import;
 mod runs;
+mod sweeps;
 mod timers;
 mod times;
 

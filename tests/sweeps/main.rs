@@ -3,6 +3,6 @@
 #[path = "../common/mod.rs"]
 mod common;
 
-mod life;
 mod front;
+mod life;
 mod quoting;
