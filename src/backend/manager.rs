@@ -1,6 +1,7 @@
 //! A systemd manager over D-Bus. The connection is made again whenever the bus has restarted.
 
 use std::cell::RefCell;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use zbus::proxy::{Builder, CacheProperties, Defaults};
 use zbus::{Connection, OwnedObjectPath, Proxy, Variant};
 
 use super::Failure;
+use super::outage::Outage;
 use crate::sys::crash;
 
 pub const SYSTEMD: &str = "org.freedesktop.systemd1";
@@ -104,13 +106,14 @@ impl Scope {
 
 pub struct Manager {
     pub scope: Scope,
+    pub outage: Outage,
     connection: tokio::sync::Mutex<Option<Connection>>,
     cgroup: RefCell<Option<String>>,
 }
 
 impl Manager {
     pub fn new(scope: Scope) -> Self {
-        Self { scope, connection: None.into(), cgroup: None.into() }
+        Self { scope, outage: Outage::default(), connection: None.into(), cgroup: None.into() }
     }
 
     pub async fn connection(&self) -> zbus::Result<Connection> {
@@ -221,6 +224,19 @@ pub fn error_name(error: &zbus::Error) -> Option<String> {
         _ => return None,
     };
     name.rsplit('.').next().map(String::from)
+}
+
+/// The caller's connection to the bus, or the manager's, has ended over the call.
+pub fn is_hang_up(error: &zbus::Error) -> bool {
+    match error {
+        zbus::Error::InputOutput(error) => {
+            matches!(
+                error.kind(),
+                ErrorKind::BrokenPipe | ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof
+            )
+        }
+        _ => matches!(error_name(error).as_deref(), Some("NoReply" | "Disconnected")),
+    }
 }
 
 impl From<zbus::Error> for Failure {

@@ -4,6 +4,7 @@ pub mod autogroups;
 pub mod login;
 pub mod manager;
 pub mod needs;
+mod outage;
 mod systemd;
 pub mod zygote;
 
@@ -12,6 +13,7 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::rc::Rc;
+use std::time::Instant;
 
 use crate::config::paths::Paths;
 use crate::error::{Error, Result};
@@ -20,7 +22,7 @@ use crate::model::location::Backend;
 use crate::model::options::Limits;
 use crate::protocol::claim;
 use crate::sys::limits::is_shortage;
-use manager::Manager;
+use manager::{Manager, is_hang_up};
 
 #[derive(Debug)]
 pub enum Failure {
@@ -36,6 +38,16 @@ impl From<Failure> for Error {
     }
 }
 
+/// What a keeper has been started as.
+pub enum Started {
+    /// By the manager, or by a zygote.
+    Elsewhere,
+    /// This process's child, which is the caller's to reap.
+    Child(Child),
+    /// The same, in place of a unit that could not be had, for this reason.
+    StandIn(Child, String),
+}
+
 pub struct Backends {
     pub keeper: PathBuf,
     pub paths: Paths,
@@ -45,23 +57,43 @@ pub struct Backends {
 
 impl Backends {
     pub fn automatic(&self) -> Backend {
-        if self.manager.is_ok() { Backend::Systemd } else { Backend::Process }
+        if self.units().is_ok() { Backend::Systemd } else { Backend::Process }
+    }
+
+    /// The manager, or why it is known to start no keepers.
+    pub fn units(&self) -> Result<&Manager, String> {
+        let manager = self.manager.as_ref()?;
+        manager.outage.refusal().map_or(Ok(manager), Err)
     }
 
     /// `link` becomes the keeper's standard input. It closes when the keeper, or its unit, is gone.
-    /// A plain process is this one's child, and is the caller's to reap.
-    pub async fn launch(
-        &self,
-        name: &str,
-        profile: Profile,
-        link: UnixStream,
-    ) -> Result<Option<Child>, Failure> {
+    pub async fn launch(&self, name: &str, profile: Profile, link: UnixStream) -> Result<Started, Failure> {
         needs::check().map_err(|lack| Failure::Refused(lack.to_string()))?;
         match (profile, &self.manager) {
-            (Profile::Process, _) => self.start_process(name, link).map(Some),
-            (Profile::Zygote(id, unit), _) => zygote::launch(self, id, name, unit, link).await.map(|()| None),
+            (Profile::Process, _) => self.start_process(name, link).map(Started::Child),
+            (Profile::Zygote(id, unit), _) => {
+                zygote::launch(self, id, name, unit, link).await.map(|()| Started::Elsewhere)
+            }
             (Profile::Unit { gentle, limits }, Ok(manager)) => {
-                self.start_unit(manager, name, gentle, limits, &link).await.map(|()| None)
+                let began = Instant::now();
+                if let Some(failure) = obstacle(manager).await {
+                    if limits != Limits::default()
+                        || !manager.outage.has_lasted()
+                        || manager.is_stopping().await
+                    {
+                        return Err(failure);
+                    }
+                    let cause = Error::from(failure).message;
+                    return self.start_process(name, link).map(|child| Started::StandIn(child, cause));
+                }
+                let Err(failure) = self.start_unit(manager, name, gentle, limits, &link).await else {
+                    return Ok(Started::Elsewhere);
+                };
+                // A refusal of one task's limits says nothing of the next task.
+                if limits == Limits::default() || matches!(failure, Failure::Away(_)) {
+                    manager.outage.note(&failure, began);
+                }
+                Err(failure)
             }
             (Profile::Unit { .. }, Err(reason)) => {
                 Err(Failure::Refused(format!("systemd cannot be used here: {reason}")))
@@ -77,9 +109,17 @@ impl Backends {
         limits: Limits,
         link: &UnixStream,
     ) -> Result<(), Failure> {
+        let has_just_answered = manager.outage.is_on();
         let mut properties = systemd::service(&self.keeper, name, &self.paths.state, link)?;
         properties.extend(systemd::resources(manager, gentle, limits).await?);
-        Ok(manager.start_transient(&unit_name(&self.paths, name), properties).await?)
+        match manager.start_transient(&unit_name(&self.paths, name), properties).await {
+            // Whoever may not receive a descriptor gets a broken message, and closes the connection.
+            Err(error) if has_just_answered && is_hang_up(&error) => Err(Failure::Refused(format!(
+                "the {}'s bus hangs up when it is passed a descriptor (SELinux may forbid that)",
+                manager.scope
+            ))),
+            other => Ok(other?),
+        }
     }
 
     fn start_process(&self, name: &str, link: UnixStream) -> Result<Child, Failure> {
@@ -94,13 +134,13 @@ impl Backends {
     /// Refuses what the chosen backend cannot do.
     pub fn check(&self, backend: Backend, limits: &Limits) -> Result<()> {
         needs::check().map_err(|lack| Error::failed(format!("no task can start: {lack}")))?;
-        if let (Backend::Systemd, Err(reason)) = (backend, &self.manager) {
+        if let (Backend::Systemd, Err(reason)) = (backend, self.units()) {
             return Err(Error::failed(format!(
                 "cannot use systemd: {reason}; leave out --backend, or see bgctl doctor"
             )));
         }
         for (option, controller, _) in limits.controllers() {
-            let cause = match &self.manager {
+            let cause = match self.units() {
                 _ if backend == Backend::Process => "the process backend has no limits".into(),
                 Err(reason) => format!("limits need systemd, and {reason}"),
                 Ok(manager) if manager.controllers().iter().any(|has| has == controller) => continue,
@@ -109,6 +149,18 @@ impl Backends {
             return Err(Error::failed(format!("cannot enforce {option}: {cause} (see bgctl doctor)")));
         }
         Ok(())
+    }
+}
+
+/// Why not to ask for a unit, after the last try has failed. A stand-in never follows a request that
+/// may yet be carried out, since two keepers would then have one name.
+async fn obstacle(manager: &Manager) -> Option<Failure> {
+    if !manager.outage.is_on() {
+        return None;
+    }
+    match manager.outage.refusal() {
+        Some(cause) => Some(Failure::Refused(cause)),
+        None => manager.state().await.err().map(Failure::Away),
     }
 }
 

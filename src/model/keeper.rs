@@ -71,6 +71,8 @@ pub enum State {
 
 #[derive(Clone, Debug)]
 pub enum Event {
+    /// It is a plain process, since its unit could not be had, for this reason.
+    StandsIn(String),
     /// With the task's batch, if it has one.
     Assign(RunId, Option<TaskId>),
     Seen(Presence, Box<Status>),
@@ -126,6 +128,8 @@ pub struct Keeper {
     pub origin: Origin,
     pub reuse: Reuse,
     pub state: State,
+    /// Why it lacks the unit of its profile.
+    pub stands_in: Option<String>,
 }
 
 impl Profile {
@@ -163,7 +167,12 @@ impl RunId {
 
 impl Keeper {
     pub fn launched(profile: Profile, parked: Option<TaskId>) -> Self {
-        Self { origin: Origin::Launched(profile), reuse: Reuse::Any, state: State::Launching(parked) }
+        Self {
+            origin: Origin::Launched(profile),
+            reuse: Reuse::Any,
+            state: State::Launching(parked),
+            stands_in: None,
+        }
     }
 
     /// One that an earlier daemon placed a run with. `has_started` is what the database says.
@@ -171,7 +180,7 @@ impl Keeper {
         // A claim is not synced, so after a reboot the lack of one shows nothing.
         let counts_as_started = has_started || origin == Origin::EarlierBoot;
         let state = if counts_as_started { State::Running(run, None) } else { State::Assigned(run) };
-        Self { origin, reuse: Reuse::Never, state }
+        Self { origin, reuse: Reuse::Never, state, stands_in: None }
     }
 
     /// One that an earlier daemon has left with no run, but perhaps with its leftovers.
@@ -182,7 +191,7 @@ impl Keeper {
             }
             None => State::Finishing,
         };
-        Self { origin, reuse: Reuse::Never, state }
+        Self { origin, reuse: Reuse::Never, state, stands_in: None }
     }
 
     /// The task whose processes it has, or is about to have.
@@ -221,6 +230,11 @@ impl Keeper {
         use State::*;
 
         Some(match (self.state.clone(), event) {
+            (_, Event::StandsIn(cause)) => {
+                self.stands_in = Some(cause.clone());
+                return None;
+            }
+
             (Launching(parked), Seen(Ready, _)) => {
                 actions.extend(parked.map(Action::Unpark));
                 Idle

@@ -48,6 +48,27 @@ class Machine(unittest.TestCase):
 
         status, report = self.bed.attempt("systemctl --user stop dbus.socket dbus.service; bgctl doctor")
         self.assertEqual((status, "systemd does not answer" in report), (1, True), report)
+        # No spare waits for a gentle task.
+        self.bed.sh("bgctl run --gentle true")
+        until("it says why it waits", lambda: "systemd does not answer" in self.bed.sh("bgctl status 3"))
+        self.assertEqual(self.backend_of("3"), "process")
+        self.bed.sh("systemctl --user start dbus.socket")
+        self.assertEqual(self.backend_of("$(bgctl run --gentle true)"), "systemd")
+
+    def backend_of(self, task: str, user: str = "alice") -> str:
+        """Once it has completed."""
+        return self.bed.sh(f"t={task}; bgctl wait --timeout 1m $t; bgctl status --json $t | jq -r .backend", user)
+
+    def test_a_bus_that_drops_descriptors_costs_only_the_units(self) -> None:
+        # As under SELinux, the bus gets the message without its descriptor, and hangs up.
+        limit = '<busconfig><limit name="max_message_unix_fds">0</limit></busconfig>'
+        self.bed.sh(f"echo '{limit}' >/etc/dbus-1/session-local.conf", user="root")
+        self.bed.sh("systemctl --user restart dbus.service; bgctl run --backend systemd true")
+        self.assertEqual(self.backend_of("$(bgctl run true)"), "process")
+        self.assertEqual(self.bed.attempt("bgctl wait 1")[0], 125)
+        self.assertIn("passed a descriptor", self.bed.json("bgctl status 1 --json")["detail"])
+        self.assertRegex(self.bed.attempt("bgctl run --max-procs 9 true")[1], "cannot enforce.*passed a descriptor")
+        self.bed.sh("bgctl schedule add tick --every 1h run true")
 
     def log_in_as_bob_and(self, command: str, logind: str = "") -> str:
         self.bed.sh(
@@ -102,11 +123,18 @@ class Machine(unittest.TestCase):
         )
         self.assertEqual(output.split(), ["2", "active", "running"])
 
-    def test_a_manager_that_may_not_execute_the_daemon_is_done_without(self) -> None:
+    def test_a_manager_that_may_not_execute_bgctl_is_done_without(self) -> None:
+        self.bed.sh(
+            """
+            bgctl list; mkdir /etc/systemd/system/bgctl-.service.d
+            printf '[Service]\\nNoExecPaths=/usr/local/bin\\n' >/etc/systemd/system/bgctl-.service.d/forbid.conf
+            systemctl daemon-reload""",
+            user="root",
+        )
+        self.assertEqual(self.backend_of("$(bgctl run true)", user="root"), "process")
         output = self.bed.sh(
             """
-            mkdir /etc/systemd/system/bgctld-.service.d
-            printf '[Service]\\nNoExecPaths=/usr/local/bin\\n' >/etc/systemd/system/bgctld-.service.d/forbid.conf
+            bgctl daemon stop; cp -r /etc/systemd/system/{bgctl,bgctld}-.service.d
             systemctl daemon-reload
             bgctl wait $(bgctl run true); bgctl run --max-procs 9 true || true""",
             user="root",

@@ -66,6 +66,9 @@ fn a_keeper_that_cannot_run_fails_its_task() {
     std::fs::write(bg.path("damaged"), "").unwrap();
     std::fs::rename(bg.path("damaged"), bg.path("bin/bgctl-keeper")).unwrap();
     assert_eq!(bg.end(&bg.run(&["--gentle", "true"])), ("failed".into(), "spawn".into()));
+    bg.install();
+    until("units are tried again", || (bg.json(&["daemon", "status"])["backend"] == "systemd").then_some(()));
+    assert_eq!(bg.wait(&bg.run(&["--gentle", "--backend", "systemd", "true"])), 0);
 }
 
 #[test]

@@ -78,7 +78,7 @@ async fn backend(backends: &Backends) -> Check {
     if let Err(lack) = needs::check() {
         return Check::broken("backend", format!("no task can start: {}", lack.cause), lack.fix);
     }
-    match &backends.manager {
+    match backends.units() {
         Ok(manager) => match manager.state().await {
             Ok(_) => Check::ok("backend", format!("systemd: the {} starts transient units", manager.scope)),
             Err(cause) => Check::broken(
@@ -87,6 +87,11 @@ async fn backend(backends: &Backends) -> Check {
                 format!("limits and schedules wait for it; see to the {} and its D-Bus", manager.scope),
             ),
         },
+        Err(reason) if backends.manager.is_ok() => Check::note(
+            "backend",
+            format!("process: {reason}"),
+            "only limits need units, which are tried again now and then, or after bgctl daemon stop",
+        ),
         Err(reason) => Check::note(
             "backend",
             format!("process: {reason}"),
@@ -96,7 +101,7 @@ async fn backend(backends: &Backends) -> Check {
 }
 
 fn limits(backends: &Backends) -> Check {
-    let Ok(manager) = &backends.manager else {
+    let Ok(manager) = backends.units() else {
         return Check::note(
             "limits",
             "--memory, --cpus and --max-procs are refused",

@@ -4,9 +4,8 @@
 use std::io;
 use std::os::unix::net::UnixStream as BlockingStream;
 use std::path::Path;
-use std::process::Child;
 use std::rc::Rc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
@@ -14,8 +13,8 @@ use tokio::sync::mpsc::{Sender, UnboundedReceiver};
 
 use super::remains::Remains;
 use crate::backend::autogroups::Autogroups;
-use crate::backend::manager::own_unit;
-use crate::backend::{Backends, Failure};
+use crate::backend::manager::{Manager, own_unit};
+use crate::backend::{Backends, Failure, Started};
 use crate::daemon::engine::{Engine, News};
 use crate::daemon::follower::Follower;
 use crate::daemon::journal_copy::Copies;
@@ -61,6 +60,8 @@ pub struct Link {
     exit: Option<Exit>,
     /// That of its unit, if it has one.
     cgroup: Option<Held>,
+    /// The manager that has taken its unit, until it is heard from.
+    awaited_from: Option<Rc<Manager>>,
     follower: Option<Follower>,
     /// How long it has said that its task's output is.
     output_length: u64,
@@ -112,6 +113,7 @@ impl Link {
             unsent,
             exit: None,
             cgroup: None,
+            awaited_from: None,
             follower: None,
             output_length: 0,
             complaint: None,
@@ -120,9 +122,25 @@ impl Link {
 
     pub async fn launch(&mut self, backends: Rc<Backends>, profile: Profile) -> Result<()> {
         let fault = match start(&backends, &self.name, profile).await {
-            Ok((socket, child)) => {
+            Ok((socket, started)) => {
                 self.connection = Connection::Open(socket, Vec::new());
+                let child = match started {
+                    Started::Elsewhere => {
+                        let is_service = matches!(profile, Profile::Unit { .. });
+                        self.awaited_from = backends.manager.clone().ok().filter(|_| is_service);
+                        None
+                    }
+                    Started::Child(child) => Some(child),
+                    Started::StandIn(child, cause) => {
+                        self.shared.engine.observe(&self.name, &Event::StandsIn(cause))?;
+                        Some(child)
+                    }
+                };
                 self.serve().await?;
+                if let (Some(manager), None) = (self.awaited_from.take(), excuse(&backends)) {
+                    let cause = format!("{} does not run in a unit", backends.keeper.display());
+                    manager.outage.note(&Failure::Refused(cause), Instant::now());
+                }
                 if let (Some(mut child), None) = (child, &self.exit) {
                     child.kill().and_then(|()| child.wait()).context("cannot reap a keeper")?;
                 }
@@ -183,6 +201,9 @@ impl Link {
     }
 
     async fn hear(&mut self, line: &[u8]) -> Result<()> {
+        if let Some(manager) = self.awaited_from.take() {
+            manager.outage.end();
+        }
         let news = match serde_json::from_slice(line) {
             Ok(Notice::Ready) => return self.on_ready().await,
             // A keeper of another version may have a word of its own for that.
@@ -334,19 +355,14 @@ impl Connection {
     }
 }
 
-/// Starts a keeper. A plain process is this one's child.
-pub async fn start(
-    backends: &Backends,
-    name: &str,
-    profile: Profile,
-) -> Result<(Socket, Option<Child>), Failure> {
+pub async fn start(backends: &Backends, name: &str, profile: Profile) -> Result<(Socket, Started), Failure> {
     let pair = BlockingStream::pair().and_then(|(ours, theirs)| {
         ours.set_nonblocking(true)?;
         Ok((UnixStream::from_std(ours)?, theirs))
     });
     let (ours, theirs) = pair.map_err(|error| Failure::Away(format!("cannot make a socket: {error}")))?;
-    let child = backends.launch(name, profile, theirs).await?;
-    Ok((BufReader::with_capacity(256, ours), child))
+    let started = backends.launch(name, profile, theirs).await?;
+    Ok((BufReader::with_capacity(256, ours), started))
 }
 
 /// Only a daemon in a unit has a descriptor to spare for the cgroup.
