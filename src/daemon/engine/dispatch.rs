@@ -142,7 +142,12 @@ impl Transaction {
         let Some(environment) = self.store.environment(task.id)? else {
             return self.step(&mut task, Event::Refused("the database cannot read its environment".into()));
         };
+        let stands_in = self.pool.get(&keeper).and_then(|keeper| keeper.stands_in.as_ref());
+        if let (Some(cause), Location::Here(Backend::Systemd)) = (stands_in, &task.options.location) {
+            return self.step(&mut task, Event::Refused(format!("cannot use systemd: {cause}")));
+        }
         let unit = match profile {
+            _ if stands_in.is_some() => None,
             Profile::Process | Profile::Zygote(_, None) => None,
             Profile::Unit { .. } => Some(unit_name(&self.host.paths, &keeper)),
             Profile::Zygote(_, Some(_)) => Some(scope_name(&self.host.paths, &keeper)),
