@@ -123,6 +123,28 @@ fn an_attempts_leftovers_end_before_the_next() {
 }
 
 #[test]
+fn a_stop_ends_what_an_ended_task_has_left_there() {
+    let pair = Pair::new();
+    let leave = |file: &str| {
+        let task = pair.run(&["-c", &format!("sleep 999 & echo $! >{file}")]);
+        assert_eq!(pair.here.wait(&task), 0);
+        (task, pair.there.await_file(file).trim().parse().unwrap())
+    };
+    let ((named, first), (_, second)) = (leave("first"), leave("second"));
+    pair.here.kill_daemon();
+    pair.here.ok(&["stop", &named]);
+    assert!(!common::is_alive(first) && common::is_alive(second));
+
+    pair.unplug();
+    let unreached = pair.here.output(&["stop", "--all"]);
+    assert_eq!(unreached.status.code(), Some(75));
+    assert!(String::from_utf8_lossy(&unreached.stderr).contains("the leftovers of task 2 are not stopped"));
+    pair.plug_in();
+    pair.here.ok(&["stop", "--all"]);
+    assert!(!common::is_alive(second));
+}
+
+#[test]
 fn the_host_queues_and_times_out() {
     let pair = Pair::new();
     pair.there.ok(&["group", "set", "gpu", "--slots", "1"]);

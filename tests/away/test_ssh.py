@@ -89,6 +89,12 @@ class Ssh(Case):
         self.assertEqual(self.bgctl.end(self.bgctl.start("--on", "agent", "true"))[0], "completed")
         self.assertEqual(self.bgctl.end(task)[0], "completed")
 
+    def test_stop_ends_the_leftovers_of_an_ended_task(self) -> None:
+        task = self.start("echo one; sleep 999 &")
+        self.assertEqual((self.bgctl.end(task)[0], self.there()["leftovers"]), ("completed", 1))
+        self.bgctl.call("stop", task)
+        self.assertEqual(self.there()["leftovers"], 0)
+
     def test_a_killed_sshd_ends_nothing(self) -> None:
         task = self.start(f"echo one; {self.await_gate}; seq 200000; exit 3")
         self.addCleanup(start_sshd)
