@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::task::{spawn_local, yield_now};
 
 use super::caller::{Caller, join_notices};
-use super::wait;
+use super::{leftovers, wait};
 use crate::daemon::engine::{Engine, Transaction};
 use crate::daemon::{clearing, lookup};
 use crate::error::{Context, Error, Result};
@@ -36,7 +36,7 @@ pub async fn stop(caller: &Caller, Stop { tasks: selection, grace, shows_ends }:
     let (ids, were_over, waiter, stopping) = caller
         .transact(|tx| {
             let ids = caller.pin(tx, &selection, |tx| stoppable(tx, caller, &selection))?;
-            let were_over = tx.live(&ids)?.is_empty();
+            let were_over = tx.live(&ids)?.is_empty() && leftovers::among(tx, &ids)?.is_empty();
             let waiter = wait::add_waiter(tx, caller, &ids, None, holder);
             // Newest first, so that a task is stopped and not skipped for the one that it waits for.
             let mut newest_first = ids.clone();
@@ -62,6 +62,7 @@ pub async fn stop(caller: &Caller, Stop { tasks: selection, grace, shows_ends }:
         };
         caller.until(page.iter().copied().map(Change::Task), check).await?;
     }
+    let notice = leftovers::stop(caller, &ids, grace).await?.or(notice);
     caller.transact(|tx| Ok(Ends { notice, were_over, ..wait::ends(tx, caller, &waiter, ids)? })).await
 }
 
@@ -104,7 +105,7 @@ pub fn stoppable(tx: &Transaction, caller: &Caller, selection: &Selection) -> Re
     let filter = lookup::filter(tx, selection)?;
     let with_keepers: BTreeSet<_> =
         tx.pool().tasks().map(|id| tx.store().sweep_of(id).unwrap_or(id)).collect();
-    for id in with_keepers.into_iter().filter(|id| !tx.queue().contains(*id)) {
+    for id in with_keepers.into_iter().filter(|id| !tx.queue().contains(*id)).chain(leftovers::tasks(tx)?) {
         if tx.store().matches(filter, id)? {
             ids.push(id);
         }

@@ -6,6 +6,7 @@ mod conversations;
 mod daemon;
 mod dry_run;
 mod groups;
+mod leftovers;
 mod notifications;
 mod queries;
 mod rerun;
