@@ -20,6 +20,11 @@ expect() {
 }
 
 hog=(dd if=/dev/zero of=/dev/null bs=96M count=1 iflag=fullblock)
+# systemd-oomd takes its time, so this one stalls beside the others, in a slice that they do not use.
+systemctl --user set-property --runtime bgctl_gentle.slice \
+  MemoryHigh=24M ManagedOOMMemoryPressure=kill ManagedOOMMemoryPressureLimit=1%
+stalled=$(bgctl run --gentle -c "while :; do ${hog[*]}; done")
+
 expect "a task under its memory limit completes, and its peak is kept" \
   "$(bgctl run --memory 256M -- "${hog[@]}")" \
   '.backend == "systemd" and .state == "completed" and .memory_peak >= (96 | mib) and .memory_peak < (128 | mib)'
@@ -65,6 +70,10 @@ systemd-run --user --quiet --unit hog -p MemoryMax=48M -p MemorySwapMax=0 \
 watch=$(bgctl watch --unit hog)
 touch ~/go
 expect "a watched unit's end by the OOM killer is reported as oom" "$watch" '.state == "failed" and .reason == "oom"'
+
+expect "a kill of the whole unit by systemd-oomd is reported as oom" "$stalled" \
+  '.state == "failed" and .reason == "oom" and .signal == 9 and .memory_peak == null'
+systemctl --user set-property --runtime bgctl_gentle.slice MemoryHigh=infinity ManagedOOMMemoryPressure=auto
 
 # What a task gets of one CPU, in percent, beside a program of the desktop's.
 endless=(taskset -c 0 bash -c 'echo up; while :; do :; done')
