@@ -140,8 +140,9 @@ pub fn step(life: &mut Life, options: &Options, event: Event, now: Timestamp) ->
         (Running(_), Recorded { record, rebooted, report }) => {
             let at = record.ended_at.try_into().unwrap_or(now);
             if let Some(run) = life.runs.last_mut() {
-                (run.usage, run.dropped, run.duration) =
-                    (Some(record.usage), record.dropped, between(run.started_at, at));
+                // A keeper that systemd-oomd killed has measured nothing.
+                let usage = Some(record.usage).filter(|usage| *usage != Default::default());
+                (run.usage, run.dropped, run.duration) = (usage, record.dropped, between(run.started_at, at));
             }
             let by_itself = record.cause.is_none();
             conclude(life, options, at, outcome_of(record, options, rebooted), by_itself, report)
