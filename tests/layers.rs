@@ -134,7 +134,9 @@ fn the_model_has_no_io_and_no_clock_and_only_sys_is_unsafe() {
         let is_impure = |path: &&Module| match &path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["std", "fs" | "io" | "env" | "net" | "thread", ..] | ["tokio" | "rustix", ..] => true,
             [.., "Timestamp" | "Instant" | "SystemTime" | "ZonedDateTime", "now"] => true,
-            ["crate", "sys", rest @ ..] => !matches!(rest, ["process", "Identity" | "Usage"]),
+            ["crate", "sys", rest @ ..] => {
+                !matches!(rest, ["process", "Identity" | "Usage"] | ["world", "World"])
+            }
             _ => false,
         };
         assert_eq!(paths.iter().find(is_impure), None, "in {module:?}");

@@ -59,7 +59,8 @@ pub async fn resources(
         ("TasksMax", limits.max_procs.map_or(u64::MAX, |most| most.saturating_add(1)).into()),
     ];
     // After an upgrade, needrestart restarts every other system service that has an old library.
-    if manager.scope == Scope::System {
+    // This also refuses `systemctl stop`, so it is set only where it is needed.
+    if manager.scope == Scope::System && Path::new("/etc/needrestart").exists() {
         properties.push(("RefuseManualStop", true.into()));
     }
     // Units stop in reverse: at a shutdown the daemon goes first, and starts nothing in freed slots.

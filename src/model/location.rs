@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::bytes::Bytes;
-use crate::sys::world::{World, group_name};
+use crate::sys::world::World;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Fields", into = "Fields")]
@@ -44,13 +44,6 @@ pub struct Foreign {
 }
 
 impl Foreign {
-    /// What it has beyond the daemon's, for a message.
-    pub fn difference(&self, daemon: &World) -> String {
-        let group =
-            || self.world.group_beyond(daemon).map(|group| format!("the group '{}'", group_name(group)));
-        self.confinement.clone().or_else(group).unwrap_or("groups of its own".into())
-    }
-
     /// It differed only in groups, which the daemon has by now.
     pub fn is_given_by(&self, daemon: &World) -> bool {
         self.confinement.is_none() && self.world.group_beyond(daemon).is_none()

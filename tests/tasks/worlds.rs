@@ -138,7 +138,7 @@ fn what_could_not_be_kept_is_refused() {
     let own_pids = bg.typed(&format!("unshare {user} --pid --fork --mount-proc bgctl run true"));
     assert!(said(&own_pids).contains("another process namespace"));
     let read_only =
-        bg.typed(&format!("{IN_MOUNTS} 'mount -o bind,ro state state; exec unshare {user} bgctl run true'"));
+        bg.typed(&format!("{IN_MOUNTS} 'mount --bind state state; mount -o remount,bind,ro state; exec unshare {user} bgctl run true'"));
     assert!(said(&read_only).contains("Read-only file system"), "{}", said(&read_only));
     assert!(
         said(&inside(&bg, "bgctl schedule add x --every 1h run true"))

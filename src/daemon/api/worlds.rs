@@ -44,7 +44,7 @@ pub fn foreign_again(caller: &Caller, task: TaskId, earlier: &Foreign) -> Result
         Some(now) if is_the_same(&now) => Ok(Some(now)),
         _ => Err(Error::failed(format!(
             "task {task} was started with {}, and is rerun only from there; start it anew, or clear it",
-            earlier.difference(&caller.parts.home.world)
+            caller.parts.home.difference(earlier)
         ))),
     }
 }
@@ -58,7 +58,7 @@ pub fn check_schedule(caller: &Caller) -> Result<()> {
     };
     Err(Error::failed(format!(
         "this process has {}, and a schedule's runs would not; {fix}",
-        foreign.difference(&caller.parts.home.world)
+        caller.parts.home.difference(&foreign)
     )))
 }
 
@@ -67,7 +67,7 @@ pub async fn secure_zygote(caller: &Caller, foreign: &Foreign) -> Result<()> {
     caller.zygote.set(Some(foreign.zygote));
     let cause = format!(
         "this process has {}, so its tasks must start from it",
-        foreign.difference(&caller.parts.home.world)
+        caller.parts.home.difference(foreign)
     );
     let socket =
         zygote::connect(foreign.zygote).context(&cause)?.ok_or(Error::new(Kind::NeedsZygote, &cause))?;

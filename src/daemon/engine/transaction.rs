@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::model::TaskId;
 use crate::model::change::Change;
 use crate::model::keeper::Profile;
-use crate::model::location::ZygoteId;
+use crate::model::location::{Foreign, ZygoteId};
 use crate::model::pool::Pool;
 use crate::model::queue::{Group, Queue};
 use crate::model::task::Task;
@@ -25,7 +25,7 @@ use crate::protocol::keeper::Order;
 use crate::protocol::log;
 use crate::store::Store;
 use crate::store::outbox::Lane;
-use crate::sys::world::World;
+use crate::sys::world::{World, group_name};
 
 /// What the engine needs to know of the machine that it runs on.
 pub struct Host {
@@ -45,6 +45,14 @@ pub struct Home {
     pub world: World,
     /// It was started from a sandbox, and serves only until a client comes from outside.
     pub is_sandboxed: bool,
+}
+
+impl Home {
+    /// What a foreign world has beyond this one, for a message.
+    pub fn difference(&self, foreign: &Foreign) -> String {
+        let group = || Some(format!("the group '{}'", group_name(foreign.world.group_beyond(&self.world)?)));
+        foreign.confinement.clone().or_else(group).unwrap_or("groups of its own".into())
+    }
 }
 
 /// What is done outside, once the transaction that calls for it is committed.

@@ -23,7 +23,7 @@ impl Transaction {
             if !matches!(zygote::connect(foreign.zygote), Ok(None)) {
                 return Parent::Zygote(foreign.zygote);
             } else if !foreign.is_given_by(&home.world) {
-                let difference = foreign.difference(&home.world);
+                let difference = home.difference(foreign);
                 return Parent::Nobody(format!(
                     "it was submitted with {difference}, and the process that held that has ended; start it anew"
                 ));
