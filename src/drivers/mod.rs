@@ -7,6 +7,7 @@
 
 mod away;
 mod driver;
+mod mirror;
 mod prompt;
 mod slurm;
 pub mod ssh;
@@ -38,6 +39,9 @@ pub fn needs_driver(job: &Job, options: &Options) -> bool {
 
 /// Refuses what the task's driver could not do.
 pub fn check(job: &Job, submission: &Submission, settings: &Settings) -> Result<()> {
+    if !submission.options.location.is_here() {
+        mirror::check(&submission.options)?;
+    }
     driver_of(job, &submission.options).map_or(Ok(()), |driver| driver.check(job, submission, settings))
 }
 

@@ -467,10 +467,11 @@ impl Options {
         self.weight.unwrap_or(1)
     }
 
-    /// What the other host enforces. Retries, delays, wakes and notifications stay here.
+    /// What the other host enforces. Delays, wakes, notifications and all retries but members' stay here.
     pub fn for_other_host(&self) -> Self {
         let location = Location::new(self.location.backend(), self.location.slurm_args().into(), None);
-        Self { location, ..self.passed_to(Heir::Host) }
+        let retries = if self.is_sweep { self.retries } else { 0 };
+        Self { location, retries, ..self.passed_to(Heir::Host) }
     }
 
     pub fn for_rerun(&self) -> Self {

@@ -14,7 +14,9 @@ use crate::model::queue::GroupRules;
 use crate::model::schedule::Overlap;
 use crate::model::schedule::timing::Timing;
 use crate::model::spec::Submission;
-use crate::model::sweep::MOST_JOBS;
+use crate::model::sweep::tally::Counts;
+use crate::model::sweep::{MOST_JOBS, Params};
+use crate::model::task::Life;
 use crate::model::view::TaskView;
 use crate::model::wake::WakeId;
 use crate::model::{Inbox, TaskId, TaskRef};
@@ -177,6 +179,35 @@ pub struct Reported(pub TaskId);
 /// The grace of a stop that is under way. A driver's signal cannot carry it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Grace(pub TaskId);
+
+/// Answered with as many of them as make a page, from the first.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetMembers {
+    pub sweep: TaskId,
+    pub ids: Vec<TaskId>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Members {
+    pub counts: Counts,
+    /// None after the first so many has had its turn.
+    pub reached: u32,
+    pub page: Vec<MemberEntry>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MemberEntry {
+    pub id: TaskId,
+    pub params: Params,
+    pub life: Life,
+}
+
+/// From the driver of a sweep that runs elsewhere: a [`PAGE`] of members that have changed or printed.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MirrorMembers {
+    pub sweep: TaskId,
+    pub lives: Vec<(TaskId, Life)>,
+}
 
 /// Answered once no work remains, or at once if another client already waits for that.
 #[derive(Debug, Serialize, Deserialize)]

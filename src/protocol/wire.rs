@@ -13,6 +13,7 @@ use crate::model::notice::{ChannelView, HudEntry, Trial};
 use crate::model::schedule::ScheduleView;
 use crate::model::schedule::timing::Timing;
 use crate::model::spec::Findings;
+use crate::model::sweep::tally::Counts;
 use crate::model::view::{Check, GroupView, Overview, TaskView};
 use crate::model::wake::{EventEntry, Wake};
 use crate::model::{Inbox, TaskId};
@@ -128,6 +129,8 @@ requests! {
         Group: ChangeGroup => Option<String>,
         Reported: Reported => (),
         Grace: Grace => Option<Duration>,
+        Members: GetMembers => Members,
+        Mirror: MirrorMembers => Counts,
     }
     without {
         Overview: GetOverview => Overview,

@@ -3,6 +3,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod sweeps;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -296,7 +297,7 @@ fn what_cannot_work_is_refused_at_once() {
         (&["--backend", "slurm"], 1, "sbatch is not on PATH"),
         (&["--backend", "slurm", "--max-procs", "3"], 1, "--max-procs"),
         (&["--slurm=--output=x"], 2, "the task's log"),
-        (&["--slurm=-a1-3"], 2, "--batch"),
+        (&["--slurm=-a1-3"], 2, "bgctl sweep"),
         (&["--slurm=--cluster=other"], 2, "SLURM_CLUSTERS"),
         (&["--slurm=gpu"], 2, "one argument"),
         (&["--slurm=-p gpu"], 2, "one argument"),

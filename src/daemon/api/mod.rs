@@ -7,6 +7,7 @@ mod daemon;
 mod dry_run;
 mod groups;
 mod leftovers;
+mod members;
 mod notifications;
 mod queries;
 mod rerun;
@@ -53,6 +54,8 @@ pub async fn route(caller: &Caller, call: Call) -> Result<Vec<u8>> {
         Call::Clear(request) => handle(caller, request, control::clear).await,
         Call::Reported(request) => handle(caller, request, control::reported).await,
         Call::Grace(request) => handle(caller, request, control::grace).await,
+        Call::Members(request) => handle(caller, request, members::get).await,
+        Call::Mirror(request) => handle(caller, request, members::mirror).await,
 
         Call::Groups => handle(caller, ListGroups, groups::list).await,
         Call::Group(request) => handle(caller, request, groups::change).await,

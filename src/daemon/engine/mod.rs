@@ -9,6 +9,7 @@ mod announce;
 mod assignment;
 mod dispatch;
 mod keepers;
+mod mirror;
 pub mod posting;
 mod recovery;
 mod settings;

@@ -6,8 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
-use super::verdict::Record;
+use jiff::Timestamp;
+
+use super::verdict::{self, Record, Standing};
 use crate::model::bytes::Bytes;
+use crate::model::outcome::{Outcome, Phase};
 
 const SCRIPT: &str = include_str!("job.sh");
 const LONGEST_NOTES: u64 = 64 << 10;
@@ -39,9 +42,19 @@ impl Folder {
         self.0.join("notes")
     }
 
+    /// That of an element of a job array.
+    pub fn inner(&self, index: impl ToString) -> Self {
+        Self(self.0.join(index.to_string()))
+    }
+
     pub fn create(&self, cwd: &Bytes, argv: &[Bytes]) -> io::Result<()> {
+        self.create_after("", cwd, argv)
+    }
+
+    /// With lines that the script starts with.
+    pub fn create_after(&self, lines: &str, cwd: &Bytes, argv: &[Bytes]) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
-        fs::write(self.script(), script(&self.0, cwd, argv))
+        fs::write(self.script(), lines.to_owned() + &script(&self.0, cwd, argv))
     }
 
     /// Opening the folder has an NFS client ask the server, and so see new files.
@@ -63,6 +76,43 @@ impl Folder {
 
     pub fn record(&self) -> Option<Record> {
         Record::parse(&fs::read_to_string(self.0.join("exit")).ok()?)
+    }
+
+    /// Any other end may be Slurm's doing, and so waits for Slurm's word.
+    pub fn is_clean_end(&self, record: &Record) -> bool {
+        record.outcome.state == Phase::Completed
+            && !record.was_signalled
+            && verdict::cause_in(&self.notes()).is_none()
+    }
+
+    /// `ending` is how it ends if bgctl's own cancellation is what has ended it.
+    pub fn conclude(
+        &self,
+        standing: Option<Standing>,
+        ending: Option<&Outcome>,
+        has_started: bool,
+    ) -> Outcome {
+        let record = self.record();
+        let was_own_end = record.as_ref().is_some_and(|record| !record.was_signalled);
+        let outcome = verdict::outcome(standing, &self.notes(), record, has_started);
+        match ending {
+            Some(Outcome { state, reason, .. }) if !was_own_end || outcome.state == Phase::Interrupted => {
+                Outcome { state: *state, reason: *reason, detail: None, ..outcome }
+            }
+            _ => outcome,
+        }
+    }
+
+    pub fn claimed_at(&self) -> Option<Timestamp> {
+        self.time_of("claim")
+    }
+
+    pub fn recorded_at(&self) -> Option<Timestamp> {
+        self.time_of("exit")
+    }
+
+    fn time_of(&self, name: &str) -> Option<Timestamp> {
+        fs::symlink_metadata(self.0.join(name)).ok()?.modified().ok()?.try_into().ok()
     }
 
     /// Opened afresh each time, which is when NFS promises to show what was written.
@@ -103,7 +153,7 @@ fn script(folder: &Path, cwd: &Bytes, argv: &[Bytes]) -> String {
 
 /// Any bytes as one word on one line of ASCII: sbatch refuses a script with `\r\n` in it, and reads
 /// lines that start with `#SBATCH`.
-fn quote(word: &[u8]) -> String {
+pub fn quote(word: &[u8]) -> String {
     let spelt = word.iter().map(|&byte| match byte {
         b' '..=b'~' if !b"'\\@".contains(&byte) => char::from(byte).to_string(),
         _ => format!("\\x{byte:02x}"),

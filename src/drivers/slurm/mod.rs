@@ -4,6 +4,7 @@
 mod folder;
 mod queue;
 mod sbatch;
+mod sweep;
 mod tools;
 mod verdict;
 
@@ -50,16 +51,17 @@ pub fn offer<'a>(_: &'a Job, options: &Options) -> Option<&'a dyn Driver> {
 impl Driver for Slurm {
     fn check(&self, job: &Job, submission: &Submission, _: &Settings) -> Result<()> {
         let Submission { options, environment, .. } = submission;
-        if matches!(job, Job::Prompt(_) | Job::Watch(_) | Job::Sweep(_)) {
+        if matches!(job.of_members(), Job::Prompt(_) | Job::Watch(_)) {
             return Err(Error::usage("Slurm runs only commands; leave out --backend slurm"));
         }
         if options.limits.max_procs.is_some() {
             return Err(Error::failed("cannot enforce --max-procs: Slurm has no such limit"));
         }
         sbatch::check_arguments(options)?;
+        let more_tools = if let Job::Sweep(sweep) = job { sweep::check(sweep)? } else { None };
         let is_missing =
             |tool: &&&str| programs::find(tool.as_ref(), environment, options.cwd.as_path()).is_none();
-        match tools::ALL.iter().find(is_missing) {
+        match tools::ALL.iter().chain(&more_tools).find(is_missing) {
             None => Ok(()),
             Some(tool) => Err(Error::failed(format!(
                 "Slurm's {tool} is not on PATH; load or install it, or add --on with a login node"
@@ -69,6 +71,9 @@ impl Driver for Slurm {
 
     fn drive(&self, drive: &mut Drive) -> Result<Option<Outcome>> {
         let queue = Queue::of_cluster(&drive.brief.paths.state);
+        if let Job::Sweep(sweep) = drive.brief.job.clone() {
+            return sweep::drive(*sweep, queue, drive).map(Some);
+        }
         let away = Away::<Handle>::resume(drive)?;
         let is_new = away.handle.is_none();
         if is_new && away.owes_stop {
@@ -107,17 +112,40 @@ struct Handle {
 }
 
 impl Handle {
-    fn new(Drive { brief, settings, .. }: &Drive) -> Result<Self> {
-        let shared = settings.slurm.folder.as_ref().map(|folder| brief.paths.expand(folder));
-        let shared = shared.unwrap_or_else(|| brief.paths.state.join("slurm"));
-        if shared.as_os_str().as_bytes().iter().any(|&byte| byte == b'\\' || byte.is_ascii_control()) {
-            return Err(Error::failed(format!(
-                "Slurm cannot write to {shared:?}; set [slurm] folder to another"
-            )));
-        }
-        let name = format!("{PREFIX}{}-{:08x}", brief.task, fastrand::u32(..));
-        Ok(Self { folder: shared.join(name).into(), job: None, cluster: None, ending: None })
+    fn new(drive: &Drive) -> Result<Self> {
+        Ok(Self { folder: new_folder(drive)?, job: None, cluster: None, ending: None })
     }
+}
+
+/// A path for one submission.
+fn new_folder(Drive { brief, settings, .. }: &Drive) -> Result<Bytes> {
+    let shared = settings.slurm.folder.as_ref().map(|folder| brief.paths.expand(folder));
+    let shared = shared.unwrap_or_else(|| brief.paths.state.join("slurm"));
+    if shared.as_os_str().as_bytes().iter().any(|&byte| byte == b'\\' || byte.is_ascii_control()) {
+        return Err(Error::failed(format!(
+            "Slurm cannot write to {shared:?}; set [slurm] folder to another"
+        )));
+    }
+    let name = format!("{PREFIX}{}-{:08x}", brief.task, fastrand::u32(..));
+    Ok(shared.join(name).into())
+}
+
+fn argv_of(job: &Job, cwd: &Bytes) -> Result<Vec<Bytes>> {
+    match job {
+        Job::Line(line) => Ok(programs::shell_argv(line, &caller::environment(), cwd.as_path())),
+        Job::Program(argv) => Ok(argv.clone()),
+        Job::Prompt(_) | Job::Watch(_) | Job::Sweep(_) => Err(Error::failed("Slurm runs only commands")),
+    }
+}
+
+/// A timeout that is finer than Slurm's minutes, which the driver enforces.
+fn fine_timeout(options: &Options) -> Option<Duration> {
+    options.timeout.filter(|time| time.as_millis() % 60_000 != 0)
+}
+
+/// Between two queries, when nothing has happened for this long.
+fn query_gap(calm: Duration, settings: &Settings) -> Duration {
+    (calm / 2).max(SHORTEST_GAP).min(settings.slurm.poll)
 }
 
 struct Follower<'a> {
@@ -157,10 +185,7 @@ impl Follower<'_> {
             if record.is_some() && !std::mem::replace(&mut had_record, true) {
                 self.stir();
             }
-            // Any other end may be Slurm's doing, so it waits for Slurm's word.
-            let clean =
-                record.filter(|record| record.outcome.state == Phase::Completed && !record.was_signalled);
-            if let Some(record) = clean.filter(|_| verdict::cause_in(&self.folder.notes()).is_none()) {
+            if let Some(record) = record.filter(|record| self.folder.is_clean_end(record)) {
                 break record.outcome;
             }
             if let Some(outcome) =
@@ -197,15 +222,7 @@ impl Follower<'_> {
         if !brief.options.cwd.as_path().is_dir() {
             return Err(Error::failed(format!("there is no folder '{}'", brief.options.cwd.lossy())));
         }
-        let argv = match &brief.job {
-            Job::Line(line) => {
-                programs::shell_argv(line, &caller::environment(), brief.options.cwd.as_path())
-            }
-            Job::Program(argv) => argv.clone(),
-            Job::Prompt(_) | Job::Watch(_) | Job::Sweep(_) => {
-                return Err(Error::failed("Slurm runs only commands"));
-            }
-        };
+        let argv = argv_of(&brief.job, &brief.options.cwd)?;
         self.folder
             .create(&brief.options.cwd, &argv)
             .context(format_args!("cannot write to {} (see [slurm] folder)", self.folder.0.display()))?;
@@ -253,7 +270,7 @@ impl Follower<'_> {
     /// Passes on a stop, or a timeout that is finer than Slurm's minutes. Returns the task's end if
     /// it can never start now.
     fn cancel_if_due(&mut self) -> Option<Outcome> {
-        let timeout = self.away.drive.brief.options.timeout.filter(|time| time.as_millis() % 60_000 != 0);
+        let timeout = fine_timeout(&self.away.drive.brief.options);
         let is_late = self.running_since.zip(timeout).is_some_and(|(since, time)| since.elapsed() >= time)
             && self.away.drive.report.waiting_for.is_none();
         if self.handle.ending.is_none()
@@ -274,30 +291,21 @@ impl Follower<'_> {
     }
 
     fn scancel(&mut self, job: u64) -> bool {
-        let mut scancel = tools::command("scancel");
-        // Each cluster numbers its own jobs, and scancel would act on all that are listed.
-        if tools::chooses_clusters() {
-            let Some(cluster) = &self.handle.cluster else { return false };
-            scancel.env("SLURM_CLUSTERS", cluster);
-        }
-        // With the user, a number that is somebody else's by now is left alone even by root.
-        scancel.arg(format!("--user={}", rustix::process::getuid().as_raw())).arg(job.to_string());
-        crash::point("driver-before-cancel");
-        let failure = tools::run(scancel, &mut self.away).err();
-        crash::point("driver-after-cancel");
-        let is_over = |cause: &str| cause.contains("already completing") || cause.contains("Invalid job id");
+        let Some(scancel) = tools::command_in("scancel", self.handle.cluster.as_deref()) else {
+            return false;
+        };
+        let failure = tools::cancel(scancel, &[job.to_string()], &mut self.away).err();
         self.stir();
-        self.away.drive.report.unreachable =
-            failure.map(|failure| failure.cause).filter(|cause| !is_over(cause));
+        self.away.drive.report.unreachable = failure;
         self.away.drive.report.unreachable.is_none()
     }
 
     fn ask_slurm(&mut self) -> Result<Option<Outcome>> {
-        let (calm, poll) = (self.stirred.elapsed(), self.away.drive.settings.slurm.poll);
+        let calm = self.stirred.elapsed();
         if calm < SETTLING {
             return Ok(None);
         }
-        let gap = (calm / 2).max(SHORTEST_GAP).min(poll);
+        let gap = query_gap(calm, &self.away.drive.settings);
         let Ok(Some(snapshot)) = self.queue.newer_than(self.heard, gap, &mut self.away) else {
             return Ok(None);
         };
@@ -323,7 +331,7 @@ impl Follower<'_> {
             Some(Row { standing: Standing::Revoked, .. }) if self.folder.record().is_some() => {
                 Ok(Some(self.conclude(None)))
             }
-            Some(Row { job, cluster, standing, words }) if !standing.is_end() => {
+            Some(Row { job, cluster, standing, words, .. }) if !standing.is_end() => {
                 (self.handle.job, self.handle.cluster) = (Some(job), cluster);
                 self.away.drive.report.waiting_for =
                     (standing == Standing::Waiting).then(|| format!("Slurm ({words})"));
@@ -334,15 +342,7 @@ impl Follower<'_> {
     }
 
     fn conclude(&self, standing: Option<Standing>) -> Outcome {
-        let (record, has_started) = (self.folder.record(), self.running_since.is_some());
-        let was_own_end = record.as_ref().is_some_and(|record| !record.was_signalled);
-        let outcome = verdict::outcome(standing, &self.folder.notes(), record, has_started);
-        match &self.handle.ending {
-            Some(Outcome { state, reason, .. }) if !was_own_end || outcome.state == Phase::Interrupted => {
-                Outcome { state: *state, reason: *reason, detail: None, ..outcome }
-            }
-            _ => outcome,
-        }
+        self.folder.conclude(standing, self.handle.ending.as_ref(), self.running_since.is_some())
     }
 
     /// The folder may go only once the log and the end are on this machine's disk. That is so if

@@ -6,15 +6,18 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
+use super::tools;
 use super::verdict::Standing;
-use super::{Handle, tools};
 use crate::drivers::away::Away;
 
 /// These choose the cluster.
 const CLUSTER_VARIABLES: [&str; 4] = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SBATCH_CLUSTERS"];
+
+const FORMAT: &str = "--format=%A|%T|%r|%F_%K|%j|%o";
 
 /// Before each cluster's jobs, unless headers are turned off.
 const CLUSTER_HEADER: &str = "CLUSTER: ";
@@ -34,6 +37,8 @@ pub struct Snapshot {
 #[derive(Debug, PartialEq)]
 pub struct Row {
     pub job: u64,
+    /// Of an element of a job array: the array's number, and its index there.
+    pub element: Option<(u64, u32)>,
     /// Only if clusters were chosen.
     pub cluster: Option<String>,
     pub standing: Standing,
@@ -43,17 +48,18 @@ pub struct Row {
 
 impl Queue {
     pub fn of_cluster(state: &Path) -> Self {
-        let cluster = format!("{:?}", CLUSTER_VARIABLES.map(std::env::var_os));
+        // A driver from before an upgrade may still ask in another format.
+        let cluster = format!("{FORMAT}{:?}", CLUSTER_VARIABLES.map(std::env::var_os));
         Self { path: state.join(format!("squeue-{:016x}", XxHash3_64::oneshot(cluster.as_bytes()))) }
     }
 
     /// One that was asked for after `since`. If there is none, and the last one came at least `gap`
     /// ago, this asks.
-    pub fn newer_than(
+    pub fn newer_than<H: Serialize + DeserializeOwned>(
         &self,
         since: SystemTime,
         gap: Duration,
-        away: &mut Away<Handle>,
+        away: &mut Away<H>,
     ) -> io::Result<Option<Snapshot>> {
         let came_at = || fs::metadata(&self.path).and_then(|file| file.modified()).ok();
         // One from the future is from before the clock was set back.
@@ -88,10 +94,10 @@ impl Queue {
     }
 }
 
-fn ask(away: &mut Away<Handle>) -> Snapshot {
+fn ask<H: Serialize + DeserializeOwned>(away: &mut Away<H>) -> Snapshot {
     let asked_at = SystemTime::now();
     let mut squeue = tools::command("squeue");
-    squeue.args(["--federation", "--all", "--states=all", "--format=%A|%T|%r|%j|%o"]);
+    squeue.args(["--federation", "--all", "--states=all", "--array", FORMAT]);
     squeue.arg(format!("--user={}", rustix::process::getuid().as_raw()));
     let matters = |line: &&str| line.contains(super::PREFIX) || line.starts_with(CLUSTER_HEADER);
     let ours = |listing: String| listing.split_inclusive('\n').filter(matters).collect();
@@ -107,7 +113,11 @@ pub fn rows(listing: &str, name: &str) -> Vec<Row> {
             "" | "None" => state.to_lowercase(),
             _ => format!("{}: {reason}", state.to_lowercase()),
         };
-        Some(Row { job, cluster: cluster.map(String::from), standing: Standing::of(state), words })
+        let element = fields
+            .next()?
+            .split_once('_')
+            .and_then(|(array, index)| array.parse().ok().zip(index.parse().ok()));
+        Some(Row { job, element, cluster: cluster.map(String::from), standing: Standing::of(state), words })
     };
     let (mut rows, mut cluster) = (Vec::new(), None);
     for line in listing.lines() {
@@ -131,8 +141,8 @@ mod tests {
 
         #[test]
         fn a_job_is_found_among_any_lines(before: String, after: String, job: u64, own_name in "\\PC*") {
-            let listing = format!("{before}\n{job}|PENDING|Resources|{own_name}|/s/bgctl-1-k3x9/job.sh\n{after}");
-            let found = Row { job, cluster: None, standing: Standing::Waiting, words: "pending: Resources".into() };
+            let listing = format!("{before}\n{job}|PENDING|Resources|{job}_N/A|{own_name}|/s/bgctl-1-k3x9/job.sh\n{after}");
+            let found = Row { job, element: None, cluster: None, standing: Standing::Waiting, words: "pending: Resources".into() };
             prop_assert_eq!(rows(&listing, "bgctl-1-k3x9"), [found]);
         }
     }

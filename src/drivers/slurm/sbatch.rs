@@ -11,7 +11,7 @@ use crate::model::options::Options;
 
 /// Options that would take the job out of bgctl's sight: short name, long name, and what to do.
 const REFUSED: [(Option<&str>, &str, &str); 9] = [
-    (Some("-a"), "--array", "make a task of each part, with --batch"),
+    (Some("-a"), "--array", "use bgctl sweep"),
     (Some("-D"), "--chdir", "use --cwd"),
     (Some("-M"), "--clusters", "use --env SLURM_CLUSTERS=NAME"),
     (Some("-e"), "--error", "the output goes to the task's log"),
@@ -59,8 +59,13 @@ fn value_of<'a>(option: &str, arguments: &'a [String]) -> Option<&'a str> {
     })
 }
 
-/// The user's arguments come after the defaults, and so win over them.
 pub fn command(options: &Options, folder: &Folder) -> Command {
+    command_for(options, folder, None)
+}
+
+/// With `indexes`, a job array, whose elements each have a folder inside `folder`.
+/// The user's arguments come after the defaults, and so win over them.
+pub fn command_for(options: &Options, folder: &Folder, indexes: Option<&str>) -> Command {
     let mut sbatch = tools::command("sbatch");
     sbatch.current_dir(options.cwd.as_path());
     sbatch.args(["--parsable", "--no-requeue"]).arg(format!("--job-name={}", folder.name()));
@@ -79,10 +84,12 @@ pub fn command(options: &Options, folder: &Folder) -> Command {
     sbatch.args(options.timeout.map(|time| format!("--time={}", time.as_millis().div_ceil(60_000))));
     sbatch.args(options.gentle.then_some("--nice"));
     sbatch.args(arguments);
+    sbatch.args(indexes.map(|indexes| format!("--array={indexes}")));
+    let pieces: Vec<_> = folder.0.as_os_str().as_bytes().split(|&byte| byte == b'%').collect();
+    let pattern = Folder(OsString::from_vec(pieces.join(&b"%%"[..])).into());
+    let notes = if indexes.is_some() { pattern.inner("%a") } else { pattern }.notes_path();
     for option in ["--output=", "--error="] {
-        let path = folder.notes_path();
-        let pieces: Vec<_> = path.as_os_str().as_bytes().split(|&byte| byte == b'%').collect();
-        sbatch.arg(OsString::from_vec([option.as_bytes(), &pieces.join(&b"%%"[..])].concat()));
+        sbatch.arg(OsString::from_vec([option.as_bytes(), notes.as_os_str().as_bytes()].concat()));
     }
     sbatch.arg(folder.script());
     sbatch

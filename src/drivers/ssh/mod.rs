@@ -14,6 +14,7 @@ mod link;
 mod protocol;
 pub mod relay;
 pub mod remote;
+mod sweep;
 
 use std::path::Path;
 use std::time::Duration;
@@ -36,6 +37,7 @@ use crate::sys::crash;
 pub use caller::Caller;
 use caller::Setback;
 use protocol::{Call, Reply, Sent};
+use sweep::SweepFollower;
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -68,7 +70,8 @@ impl Driver for Ssh {
 
     fn drive(&self, drive: &mut Drive) -> Result<Option<Outcome>> {
         let caller = Caller::of_driver(&drive.brief)?;
-        let mut follower = Follower { away: Away::resume(drive)?, caller, is_in_touch: false };
+        let sweep = SweepFollower::new(&drive.brief);
+        let mut follower = Follower { away: Away::resume(drive)?, caller, sweep, is_in_touch: false };
         loop {
             let cause = match follower.step() {
                 Ok(Some(outcome)) => return Ok(Some(outcome)),
@@ -97,6 +100,7 @@ struct Handle {
 struct Follower<'a> {
     away: Away<'a, Handle>,
     caller: Caller,
+    sweep: Option<SweepFollower>,
     is_in_touch: bool,
 }
 
@@ -122,7 +126,11 @@ impl Follower<'_> {
             true => Call::Stop { sent: sent.clone(), task, grace: self.grace() },
             false => Call::Follow { sent: sent.clone(), task, offset: self.away.copied, waiting_for },
         };
-        match self.caller.call(&mut self.away, &call, None)? {
+        let answer = match self.sweep.as_mut().filter(|_| !self.away.owes_stop) {
+            Some(sweep) => (sweep.follow(&mut self.caller, &mut self.away, &sent, task)?, Vec::new()),
+            None => self.caller.call(&mut self.away, &call, None)?,
+        };
+        match answer {
             (Reply::Stopped, _) => {
                 self.away.owes_stop = false;
                 Ok(None)
@@ -165,7 +173,8 @@ impl Follower<'_> {
         if self.away.owes_stop {
             return Ok(Some(stopped()));
         }
-        let (Reply::Hello { machine }, _) = self.caller.call(&mut self.away, &Call::Hello, None)? else {
+        let hello = if self.sweep.is_some() { Call::HelloForSweep } else { Call::Hello };
+        let (Reply::Hello { machine }, _) = self.caller.call(&mut self.away, &hello, None)? else {
             return Err(self.caller.misunderstood());
         };
         self.away.handle =
@@ -180,10 +189,14 @@ impl Follower<'_> {
     }
 
     fn start(&mut self, sent: Sent) -> Result<Option<Outcome>, Setback> {
+        let job = match &mut self.sweep {
+            Some(sweep) => sweep.send_values(&mut self.caller, &mut self.away, &sent)?,
+            None => self.away.drive.brief.job.clone(),
+        };
         let brief = &self.away.drive.brief;
         let call = Call::Start {
             sent: sent.clone(),
-            job: brief.job.clone(),
+            job,
             options: Box::new(brief.options.for_other_host()),
             env: brief.env.clone(),
         };
@@ -208,7 +221,9 @@ impl Follower<'_> {
 
     fn will_retry(&self, outcome: &Outcome) -> bool {
         let brief = &self.away.drive.brief;
-        matches!(outcome.state, Phase::Failed | Phase::TimedOut) && brief.attempt <= brief.options.retries
+        self.sweep.is_none()
+            && matches!(outcome.state, Phase::Failed | Phase::TimedOut)
+            && brief.attempt <= brief.options.retries
     }
 
     fn grace(&self) -> Duration {

@@ -13,6 +13,7 @@ use tokio::io::AsyncRead;
 use tokio_util::bytes::Buf;
 use tokio_util::codec::LengthDelimitedCodec;
 
+use super::sweep::{Changes, Known};
 use crate::model::TaskId;
 use crate::model::bytes::Bytes;
 use crate::model::claim::Usage;
@@ -20,6 +21,7 @@ use crate::model::options::Options;
 use crate::model::outcome::Outcome;
 use crate::model::report::Answer;
 use crate::model::spec::Job;
+use crate::protocol::requests::AddTablePage;
 use crate::protocol::to_line;
 use crate::protocol::wire::LARGEST_REQUEST;
 
@@ -42,6 +44,12 @@ pub enum Call {
     Follow { sent: Sent, task: TaskId, offset: u64, waiting_for: Option<String> },
     /// [`Reply::Stopped`], once its processes are gone.
     Stop { sent: Sent, task: TaskId, grace: Duration },
+    /// As `Hello`. A bgctl that has no sweeps cannot read it, and so refuses before anything is sent.
+    HelloForSweep,
+    /// [`Reply::Stored`]
+    TablePage { sent: Sent, page: AddTablePage },
+    /// [`Reply::Changes`], once there are some.
+    FollowSweep { sent: Sent, task: TaskId, known: Known },
 }
 
 /// One submission.
@@ -64,6 +72,8 @@ pub enum Reply {
     },
     Rejected(String),
     News(Box<News>),
+    Changes(Box<Changes>),
+    Stored,
     Stopped,
     /// The machine that it was sent to has no such task.
     Gone,

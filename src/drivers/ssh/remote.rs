@@ -3,13 +3,15 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 
 use super::protocol::{Call, News, Reply, Sent, answer, banner, frame, frames};
+use super::sweep::Known;
+use super::sweep::there::Watch;
 use crate::client::{Canceller, Client, caller};
 use crate::config::paths::{Paths, host_name};
 use crate::error::{Context, Error, Result};
@@ -93,7 +95,7 @@ impl Host<'_> {
         let call =
             serde_json::from_slice(call).map_err(|_| Error::failed("cannot read the call; upgrade bgctl"))?;
         match call {
-            Call::Hello => {
+            Call::Hello | Call::HelloForSweep => {
                 self.client.call(GetDaemonStatus)?;
                 Ok(Reply::Hello { machine: host_name() })
             }
@@ -107,6 +109,11 @@ impl Host<'_> {
             Call::Follow { sent, task, offset, waiting_for } => {
                 self.follow(&sent, task, offset, waiting_for, output)
             }
+            Call::TablePage { sent, page } => {
+                sent.check_machine()?;
+                self.client.call(page).map(|()| Reply::Stored)
+            }
+            Call::FollowSweep { sent, task, known } => self.follow_sweep(&sent, task, &known, output),
             Call::Stop { sent, task, grace } => {
                 if self.look(&sent, task)?.is_none() {
                     return Ok(Reply::Gone);
@@ -127,12 +134,23 @@ impl Host<'_> {
     }
 
     /// The key covers a repeat that overtakes the first, and the inbox one that comes days later.
-    fn start(&mut self, sent: &Sent, job: Job, options: Options, environment: Environment) -> Result<Reply> {
+    fn start(
+        &mut self,
+        sent: &Sent,
+        mut job: Job,
+        options: Options,
+        environment: Environment,
+    ) -> Result<Reply> {
         if let found @ Reply::Started { .. } = self.find(sent)? {
             return Ok(found);
         }
         let cwd = options.cwd.as_path();
         let cwd = self.client.paths.home.join(cwd.strip_prefix("~").unwrap_or(cwd));
+        if let Job::Sweep(sweep) = &mut job
+            && let Some(Ok(below_home)) = sweep.cwd.as_ref().map(|cwd| cwd.as_path().strip_prefix("~"))
+        {
+            sweep.cwd = Some(Path::new(".").join(below_home).into());
+        }
         let options = Options {
             cwd: cwd.components().collect::<PathBuf>().into(),
             inbox: sent.inbox(),
@@ -197,6 +215,23 @@ impl Host<'_> {
             // A task that runs tells of its output, but one that waits does not tell of its start.
             if self.client.await_output(&view, offset, deadline)?.is_none() {
                 revision = Some(self.client.call(Revision { seen: revision })?);
+            }
+        }
+    }
+
+    fn follow_sweep(
+        &mut self,
+        sent: &Sent,
+        sweep: TaskId,
+        known: &Known,
+        output: &mut Vec<u8>,
+    ) -> Result<Reply> {
+        loop {
+            let revision = self.client.call(Revision { seen: None })?;
+            let Some(view) = self.look(sent, sweep)? else { return Ok(Reply::Gone) };
+            let mut watch = Watch { client: &mut self.client, sweep, log_max: view.log_max, known };
+            if let Some(changes) = watch.changes(news(view, 0, true), revision, output)? {
+                return Ok(Reply::Changes(changes.into()));
             }
         }
     }
