@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use rustix::fs::{Mode, OFlags, fstatvfs};
 
+use crate::protocol::keeper::Assignment;
 use crate::protocol::log::{self, Layout};
 use crate::sys::files;
 
@@ -20,7 +21,8 @@ const PAGE: u64 = 4 << 10;
 
 pub struct LogWriter {
     path: PathBuf,
-    file: File,
+    /// `None` until there is output, for a log that is made only then.
+    file: Option<File>,
     layout: Layout,
     most: u64,
     length: u64,
@@ -33,12 +35,14 @@ pub struct LogWriter {
 }
 
 impl LogWriter {
-    pub fn open(task: u64, log_max: Option<u64>) -> io::Result<Self> {
+    pub fn open(&Assignment { task, log_max, may_have_no_log, .. }: &Assignment) -> io::Result<Self> {
         let path = log::path(task);
-        let file = files::open_or_create(&path)?;
+        let file =
+            if may_have_no_log && !path.try_exists()? { None } else { Some(files::open_or_create(&path)?) };
         let layout = Layout::new(task, log_max);
-        let length = file.metadata()?.len();
-        let cut = if length > layout.head { layout.dropped(&file)? } else { None };
+        let length = file.as_ref().map(File::metadata).transpose()?.map_or(0, |file| file.len());
+        let cut =
+            file.as_ref().filter(|_| length > layout.head).map_or(Ok(None), |file| layout.dropped(file))?;
         let most = log_max.unwrap_or(u64::MAX);
         Ok(Self {
             path,
@@ -79,8 +83,10 @@ impl LogWriter {
     pub fn catch_up(&mut self) {
         if self.lost > 0 {
             let note = format!("\n[bgctl dropped {} bytes here: the disk was full]\n", self.lost);
-            if self.file.write_all_at(note.as_bytes(), self.length).is_err() {
-                let _ = self.file.set_len(self.length);
+            let length = self.length;
+            let Ok(file) = self.file() else { return };
+            if file.write_all_at(note.as_bytes(), length).is_err() {
+                let _ = file.set_len(length);
                 return;
             }
             self.length += note.len() as u64;
@@ -91,21 +97,27 @@ impl LogWriter {
     }
 
     pub fn sync(&self) -> io::Result<()> {
-        if self.length > 0 { self.file.sync_data() } else { Ok(()) }
+        self.file.as_ref().filter(|_| self.length > 0).map_or(Ok(()), File::sync_data)
     }
 
     /// Makes a deleted log again. Whoever deleted it may want the room, so a long one loses its middle.
     pub fn restore(&mut self) -> io::Result<()> {
-        if self.file.metadata()?.nlink() > 0 {
+        if self.file.as_ref().map(File::metadata).transpose()?.is_none_or(|file| file.nlink() > 0) {
             return Ok(());
         }
         self.make_room();
         // Nobody will ask once the whole state folder has gone.
         let Some(mut file) = files::unless_missing(files::open_or_create(&self.path))? else { return Ok(()) };
-        self.file.rewind()?;
-        io::copy(&mut self.file, &mut file)?;
-        self.file = file;
+        let mut deleted = self.file()?;
+        deleted.rewind()?;
+        io::copy(&mut deleted, &mut file)?;
+        self.file = Some(file);
         Ok(())
+    }
+
+    fn file(&mut self) -> io::Result<&File> {
+        let file = self.file.take().map_or_else(|| files::open_or_create(&self.path), Ok)?;
+        Ok(self.file.insert(file))
     }
 
     /// Returns what the disk would not take.
@@ -116,7 +128,8 @@ impl LogWriter {
             }
             let room =
                 self.most.saturating_sub(self.length).min(PAGE - self.length % PAGE).min(bytes.len() as u64);
-            match self.file.write_at(&bytes[..room as usize], self.length) {
+            let length = self.length;
+            match self.file().and_then(|file| file.write_at(&bytes[..room as usize], length)) {
                 Ok(written @ 1..) => {
                     self.length += written as u64;
                     self.unchecked += written as u64;
@@ -136,7 +149,7 @@ impl LogWriter {
     }
 
     fn disk_is_nearly_full(&self) -> bool {
-        fstatvfs(&self.file).is_ok_and(|disk| {
+        self.file.as_ref().and_then(|file| fstatvfs(file).ok()).is_some_and(|disk| {
             let reserve = (disk.f_blocks * disk.f_frsize / 20).clamp(2 << 20, 256 << 20);
             disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < reserve
         })
@@ -148,30 +161,31 @@ impl LogWriter {
 
     /// Truncates, marks, then refills, so that a reader never sees bytes at a wrong offset.
     fn cut_middle(&mut self, keep: u64) -> bool {
+        let Some(mut file) = self.file.as_ref() else { return false };
         let Ok((mut tail, kept)) =
-            self.copy_of_tail(keep).or_else(|_| self.copy_of_tail(keep.min(SHORT_TAIL)))
+            self.copy_of_tail(file, keep).or_else(|_| self.copy_of_tail(file, keep.min(SHORT_TAIL)))
         else {
             return false;
         };
         let dropped = self.end() - self.layout.head - kept;
-        if self.file.set_len(self.layout.tail_position()).is_err() {
+        if file.set_len(self.layout.tail_position()).is_err() {
             return false;
         }
-        let _ = self.file.write_all_at(self.layout.marker(dropped).as_bytes(), self.layout.head);
-        let _ = self.file.seek(SeekFrom::End(0)).and_then(|_| io::copy(&mut tail, &mut self.file));
-        self.length = self.file.metadata().map_or(self.layout.tail_position(), |file| file.len());
+        let _ = file.write_all_at(self.layout.marker(dropped).as_bytes(), self.layout.head);
+        let _ = file.seek(SeekFrom::End(0)).and_then(|_| io::copy(&mut tail, &mut file));
+        self.length = file.metadata().map_or(self.layout.tail_position(), |file| file.len());
         self.cut = Some(dropped);
         true
     }
 
-    fn copy_of_tail(&self, length: u64) -> io::Result<(File, u64)> {
+    fn copy_of_tail(&self, mut file: &File, length: u64) -> io::Result<(File, u64)> {
         let mut copy = File::from(if length <= SHORT_TAIL {
             rustix::fs::memfd_create("tail", rustix::fs::MemfdFlags::CLOEXEC)?
         } else {
             rustix::fs::open(log::FOLDER, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, Mode::RUSR)?
         });
-        (&self.file).seek(SeekFrom::Start(self.length - length))?;
-        io::copy(&mut (&self.file).take(length), &mut copy)?;
+        file.seek(SeekFrom::Start(self.length - length))?;
+        io::copy(&mut file.take(length), &mut copy)?;
         copy.flush()?;
         copy.rewind()?;
         Ok((copy, length))

@@ -90,7 +90,7 @@ pub fn run(station: &mut Station, assignment: Assignment) -> io::Result<Afterwar
 
 impl<'a> Supervisor<'a> {
     fn start(station: &'a mut Station, assignment: Assignment) -> io::Result<Self> {
-        let log = LogWriter::open(assignment.task, assignment.log_max)?;
+        let log = LogWriter::open(&assignment)?;
         let streams = Streams::open(&assignment.stdin)?;
         let meter = if assignment.own_unit { Meter::of_unit(station.runs > 0)? } else { Meter::default() };
         let claim = Claim {

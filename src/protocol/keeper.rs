@@ -78,6 +78,9 @@ pub struct Assignment {
     pub notify_idle: Option<Duration>,
     pub gentle: bool,
     pub log_max: Option<u64>,
+    /// A member of a sweep that prints nothing is not worth a file.
+    #[serde(default)]
+    pub may_have_no_log: bool,
     pub limits: Limits,
     /// The keeper is in a unit, whose cgroup measures this task.
     pub own_unit: bool,

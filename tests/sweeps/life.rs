@@ -228,3 +228,11 @@ fn a_damaged_table_or_tally_harms_only_its_own_sweep() {
     assert_eq!((bg.wait(&lost), bg.wait(&recounted)), (1, 0));
     assert!(bg.status("2")["detail"].as_str().unwrap().contains("cannot read its values"));
 }
+
+#[test]
+fn a_member_has_a_log_file_once_it_prints_and_its_retry_adds_to_it() {
+    let bg = Instance::new();
+    bg.wait(&sweep(&bg, "--retries 1 --param n=1,2", "[ {n} = 1 ] || { echo again; false; }"));
+    assert_eq!((bg.log("2"), bg.log("3")), (String::new(), "again\nagain\n".into()));
+    assert_eq!(fs::read_dir(bg.home.join("logs")).unwrap().count(), 1);
+}

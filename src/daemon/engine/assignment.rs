@@ -52,6 +52,7 @@ pub fn new(
         notify_idle: options.notify_idle,
         gentle: options.gentle,
         log_max: options.log_max,
+        may_have_no_log: options.member.is_some(),
         limits: options.limits,
         own_unit: place.unit.is_some(),
         slot: place.slots.first().copied(),
