@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use crate::model::amounts::short_duration;
 use crate::model::terminal::rewind::Wanted;
 use crate::model::terminal::{self, controls};
-use crate::model::text;
 use crate::model::view::TaskView;
+use crate::model::{listing, text};
 use crate::protocol::lines::shown;
 use crate::protocol::log::LogReader;
 
@@ -26,7 +26,9 @@ pub fn row(task: &TaskView) -> String {
     };
     let title = task.name.as_deref().map(|name| format!(" ({})", short(name, 60)));
     let facts = [
-        Some(task.state_summary()),
+        Some(listing::state_of(task)),
+        task.members.as_ref().and_then(|members| members.time_left(Timestamp::now())),
+        task.sweep.map(|sweep| format!("of sweep {sweep}")),
         task.detail
             .as_deref()
             .map(|detail| crate::model::text::as_data(detail, 160))
@@ -48,6 +50,18 @@ pub fn row(task: &TaskView) -> String {
 pub fn rows(tasks: &[TaskView], more: usize) -> String {
     let rest = (more > 0).then(|| format!("and {more} more"));
     tasks.iter().map(row).chain(rest).collect::<Vec<_>>().join("\n")
+}
+
+/// What stands for the output of a sweep. `None` for any other task.
+pub fn sweep(task: &TaskView) -> Option<String> {
+    let (id, members) = (task.id, task.members.as_ref()?);
+    let mut report = members.report();
+    report.extend(members.straggler(Timestamp::now()).map(|(_, words)| format!("\n{words}")));
+    let (first, last) = members.ids(id).into_inner();
+    Some(format!(
+        "It is a sweep. Its members, tasks {first} to {last}, each have a log; in a shell, `bgctl results {id}` gives a table of them all.\n{}",
+        quote("How they stand", &text::plain(report.as_bytes()))
+    ))
 }
 
 pub fn quote(heading: &str, words: &str) -> String {

@@ -6,6 +6,7 @@ mod labels;
 mod reader;
 mod screen;
 mod several;
+mod sweep;
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -26,12 +27,13 @@ use reader::{Reader, Stage};
 #[command(
     mut_group("which", |which| which.required(true)),
     after_help = "One task's log is printed byte for byte. Those of several are merged by whole lines, each behind
-its task's name.
+its task's name. A sweep's is that of each member, whole and in order; --state picks members.
 
 Examples:
   bgctl log 12 -n 20
   bgctl log -f web worker
   bgctl log --group gpu --state failed --grep '/error|warning/i' -C 2
+  bgctl log 12 --tag --state failed -n 3
   bgctl log repl --screen"
 )]
 pub struct Args {
@@ -59,6 +61,9 @@ struct Part {
     /// Also this many lines before and after each match
     #[arg(short = 'C', long, value_name = "LINES", requires = "grep")]
     context: Option<usize>,
+    /// Put a member's parameters, or a task's name, before each line
+    #[arg(long)]
+    tag: bool,
     /// What a terminal would show now, as plain text
     #[arg(long)]
     screen: bool,
@@ -74,7 +79,7 @@ pub fn run(Args { tasks, part, journal }: Args, json: bool) -> Result<()> {
     let (mut client, selection) = (Client::from_env()?, Selection::from(tasks));
     // The descriptor itself, since Rust's stdout would search every byte for line ends.
     let mut out = BufWriter::with_capacity(32 << 10, File::from(io::stdout().as_fd().try_clone_to_owned()?));
-    let tasks = find(&mut client, &selection)?;
+    let mut tasks = find(&mut client, &selection)?;
     let is_one = selection.tasks.len() == 1 && tasks.len() == 1;
     match &tasks[..] {
         [] => output::say("no task matches, so there is no log to show"),
@@ -86,8 +91,27 @@ pub fn run(Args { tasks, part, journal }: Args, json: bool) -> Result<()> {
             };
             journal::print(&mut client, tasks, &part, format, &mut out)?
         }
-        [task] if is_one => print_one(&mut client, task.clone(), &part, &mut out)?,
-        _ => several::print(&mut client, &selection, tasks, &part, &mut out)?,
+        [task] if is_one && task.members.is_some() => {
+            sweep::print(&mut client, task, &selection.states, &part, &mut out)?
+        }
+        [task] if is_one && !part.tag => {
+            let stage = if part.follow { Stage::Growing } else { Stage::Last };
+            Reader::new(&mut client, task.clone(), &part)?.print(&mut client, stage, &mut out)?
+        }
+        _ => {
+            let sweeps: Vec<_> = tasks.extract_if(.., |task| task.members.is_some()).collect();
+            let part = Part { tag: true, ..part };
+            let merged = if tasks.is_empty() {
+                Ok(())
+            } else {
+                several::print(&mut client, &selection, tasks, &part, &mut out)
+            };
+            for task in &sweeps {
+                sweep::print(&mut client, task, &selection.states, &part, &mut out)?;
+            }
+            out.flush()?;
+            merged?
+        }
     }
     Ok(out.flush()?)
 }
@@ -98,20 +122,12 @@ fn find(client: &mut Client, selection: &Selection) -> Result<Vec<TaskView>> {
     {
         return Ok(vec![client.call(Status(task.clone()))?]);
     }
+    // The states are then those of its members.
+    if !selection.states.is_empty()
+        && let Some(sweep) = client.named_sweep(selection)?
+    {
+        return Ok(vec![sweep]);
+    }
     let ids = client.call(Find(selection.clone()))?;
     client.tasks(&ids)
-}
-
-fn print_one(client: &mut Client, task: TaskView, part: &Part, out: &mut impl Write) -> Result<()> {
-    let mut reader = Reader::new(client, task, part)?;
-    let mut stage = if part.follow { Stage::Growing } else { Stage::Last };
-    loop {
-        let seen = reader.advance(client, stage, out)?;
-        out.flush()?;
-        if stage == Stage::Last {
-            return Ok(());
-        } else if client.await_output(&reader.task, seen, None)?.is_some_and(|growth| growth.has_ended) {
-            stage = Stage::Last;
-        }
-    }
 }

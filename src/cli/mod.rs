@@ -19,6 +19,7 @@ pub mod output;
 mod prompt;
 mod remote;
 mod rerun;
+mod results;
 mod run;
 mod schedule;
 mod selection;
@@ -77,6 +78,8 @@ enum Command {
     /// Print a task's output
     #[command(alias = "logs")]
     Log(log::Args),
+    /// Show a table of a sweep's members, with values from their logs
+    Results(results::Args),
     /// Wait for tasks to end or to print a pattern, and exit as they did
     Wait(wait::Args),
     /// End tasks, with every process that they started
@@ -165,6 +168,7 @@ fn run(Cli { json, command }: Cli) -> Result<u8> {
         Command::List(args) => done(list::run(args, json)),
         Command::Status(args) => done(status::run(args, json)),
         Command::Log(args) => done(log::run(args, json)),
+        Command::Results(args) => done(results::run(args, json)),
         Command::Wait(args) => wait::run(args, json),
         Command::Stop(args) => done(control::stop(args, json)),
         Command::Pause(args) => done(control::pause(args, true)),

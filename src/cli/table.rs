@@ -12,6 +12,8 @@ use crate::model::text;
 
 const GAP: usize = 2;
 const NARROWEST: usize = 8;
+/// In a table that is printed in parts, only a wider column is ever cut.
+const READABLE: usize = 24;
 
 #[derive(Default)]
 pub struct Cell {
@@ -61,8 +63,32 @@ impl Table {
         output::print(&self.render(None, output::has_colour()))
     }
 
+    /// For a table that may have any number of columns. Those that do not fit follow below, again
+    /// behind the first.
+    pub fn print_in_parts(&self) -> Result<()> {
+        let Some(available) = output::terminal_width() else { return self.print() };
+        let natural = self.natural_widths();
+        let first_alone = |column| if column == 0 { natural[0] } else { 0 };
+        let (mut parts, mut used) = (Vec::<Vec<usize>>::new(), 0);
+        for (column, &width) in natural.iter().enumerate().skip(1).filter(|(_, width)| **width > 0) {
+            let needed = GAP + width.min(READABLE);
+            if parts.is_empty() || used + needed > available {
+                parts.push((0..natural.len()).map(first_alone).collect());
+                used = natural[0];
+            }
+            let last = parts.len() - 1;
+            (parts[last][column], used) = (width, used + needed);
+        }
+        let render = |widths| self.render_columns(&fit(widths, Some(available)), output::has_colour());
+        output::print(&parts.into_iter().map(render).collect::<Vec<_>>().join("\n"))
+    }
+
     pub fn render(&self, width: Option<usize>, has_colour: bool) -> String {
-        let widths = self.widths(width);
+        self.render_columns(&fit(self.natural_widths(), width), has_colour)
+    }
+
+    /// Leaves out those of no width.
+    fn render_columns(&self, widths: &[usize], has_colour: bool) -> String {
         let headings = [&self.headings].into_iter().filter(|headings| !headings.is_empty());
         let rows: Vec<_> = headings.chain(&self.rows).collect();
         let fitted = |(column, &width): (usize, &usize)| {
@@ -92,26 +118,28 @@ impl Table {
         rendered
     }
 
-    /// The widest columns give way first.
-    fn widths(&self, available: Option<usize>) -> Vec<usize> {
-        let columns = self.rows.first().map_or(0, Vec::len);
+    fn natural_widths(&self) -> Vec<usize> {
         let natural = |column: usize| match self.rows.iter().map(|row| row[column].text.width()).max() {
             Some(widest @ 1..) => {
                 widest.max(self.headings.get(column).map_or(0, |heading| heading.text.width()))
             }
             _ => 0,
         };
-        let mut widths: Vec<usize> =
-            (0..columns).map(|column| natural(column).min(available.unwrap_or(usize::MAX))).collect();
-        let total = |widths: &[usize]| {
-            widths.iter().filter(|&&width| width > 0).map(|width| width + GAP).sum::<usize>()
-        };
-        while available.is_some_and(|available| total(&widths) > available + GAP) {
-            match widths.iter_mut().max().filter(|widest| **widest > NARROWEST) {
-                Some(widest) => *widest -= 1,
-                None => break,
-            }
-        }
-        widths
+        (0..self.rows.first().map_or(0, Vec::len)).map(natural).collect()
     }
+}
+
+/// The widest columns give way first.
+fn fit(widths: Vec<usize>, available: Option<usize>) -> Vec<usize> {
+    let Some(available) = available else { return widths };
+    let mut widths: Vec<_> = widths.into_iter().map(|width| width.min(available)).collect();
+    let total =
+        |widths: &[usize]| widths.iter().filter(|&&width| width > 0).map(|width| width + GAP).sum::<usize>();
+    while total(&widths) > available + GAP {
+        match widths.iter_mut().max().filter(|widest| **widest > NARROWEST) {
+            Some(widest) => *widest -= 1,
+            None => break,
+        }
+    }
+    widths
 }

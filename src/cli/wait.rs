@@ -2,7 +2,7 @@
 
 mod bar;
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use super::control::show_ends;
@@ -10,11 +10,11 @@ use super::output;
 use super::selection::Tasks;
 use crate::client::{Client, inbox};
 use crate::error::{Error, Kind, Result};
-use crate::model::TaskRef;
 use crate::model::amounts::parse_duration;
 use crate::model::outcome::Phase;
 use crate::model::pattern::Pattern;
 use crate::model::view::TaskView;
+use crate::model::{TaskRef, text};
 use crate::protocol::requests::{Ends, Find, Selection, Wait};
 
 /// Each takes a thread and a connection.
@@ -25,6 +25,8 @@ const MOST_SEARCHED: usize = 250;
     mut_group("which", |which| which.arg("all").required(true)),
     after_help = "It exits as the task did, or as the first that did not complete: with its code, 128 + its signal,
 124 if it timed out, or 125 if it had no status of its own. It exits with 75 at --timeout.
+
+For a sweep it shows the progress at a terminal, and ends with the counts and the failures by cause.
 
 With --group alone it waits until the group is empty, and a task that was neither cleared nor rerun
 decides the status. With --state it waits for the tasks that are in that state now.
@@ -73,17 +75,32 @@ pub fn run(args: Args, json: bool) -> Result<u8> {
         return wait_for_match(&mut client, selection, pattern, args.any, deadline, json);
     }
     let shows_ends = inbox::of_caller()?.is_agent;
-    let has_bar = selection.tasks.is_empty() && !args.any && io::stderr().is_terminal();
-    if let Some(group) = selection.group.as_ref().filter(|_| has_bar) {
+    let has_bar = !args.any && io::stderr().is_terminal();
+    if let Some(group) = selection.group.as_ref().filter(|_| has_bar && selection.tasks.is_empty()) {
         bar::show(&mut client, group, deadline)?;
     }
-    let request = Wait { tasks: selection, any: args.any, shows_ends };
-    let ends: Ends = client
-        .call_before(request, deadline)?
-        .ok_or_else(|| Error::new(Kind::Timeout, "still going at --timeout"))?;
+    let sweep = if has_bar { client.named_sweep(&selection)? } else { None };
+    let ends = match sweep {
+        Some(sweep) => bar::show_sweep(&mut client, sweep.id, shows_ends, deadline)?,
+        None => client.call_before(Wait { tasks: selection, any: args.any, shows_ends }, deadline)?,
+    };
+    let ends = ends.ok_or_else(|| Error::new(Kind::Timeout, "still going at --timeout"))?;
+    if !json {
+        report_sweeps(&ends, shows_ends || has_bar)?;
+    }
     let status = ends.tasks.first().and_then(TaskView::outcome).map_or(0, |outcome| outcome.wait_status());
     show_ends(&mut client, ends, json, shows_ends || args.any)?;
     Ok(status)
+}
+
+/// The counts, and the failures by cause: of all, or only of those that did not complete.
+fn report_sweeps(ends: &Ends, all: bool) -> io::Result<()> {
+    let shown = ends.tasks.iter().filter(|task| all || task.state != Phase::Completed);
+    for (id, members) in shown.filter_map(|task| Some((task.id, task.members.as_ref()?))) {
+        let heading = if ends.tasks.len() > 1 { format!("Sweep {id}. ") } else { String::new() };
+        writeln!(io::stderr(), "{heading}{}", text::plain(members.report().as_bytes()))?;
+    }
+    Ok(())
 }
 
 /// Each task is followed by a thread of its own.

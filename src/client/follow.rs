@@ -10,7 +10,7 @@ use crate::model::view::TaskView;
 use crate::model::{TaskId, TaskRef};
 use crate::protocol::lines::Lines;
 use crate::protocol::log::{self, Layout, LogReader};
-use crate::protocol::requests::{AwaitOutput, Growth, Revision, Status};
+use crate::protocol::requests::{AwaitOutput, Growth, Revision, Selection, Status, Wait};
 
 /// Output that rests this long has paused, and its unfinished line is matched.
 pub const PAUSE: Duration = Duration::from_millis(200);
@@ -30,12 +30,17 @@ impl Client {
 
     /// `None` if the task has not started.
     pub fn open_log(&self, task: &TaskView) -> io::Result<Option<LogReader>> {
-        LogReader::open(&self.paths.state.join(log::path(task.id.0)), Layout::new(task.id.0, task.log_max))
+        self.open_log_of(task.id, task.log_max)
+    }
+
+    pub fn open_log_of(&self, TaskId(id): TaskId, log_max: Option<u64>) -> io::Result<Option<LogReader>> {
+        LogReader::open(&self.paths.state.join(log::path(id)), Layout::new(id, log_max))
     }
 
     /// Refuses a log that has been deleted, which would read as a task that printed nothing.
     pub fn check_log(&mut self, task: &TaskView) -> Result<()> {
-        if task.pid.is_none() || self.open_log(task)?.is_some() {
+        // A member has none until it prints.
+        if task.pid.is_none() || task.sweep.is_some() || self.open_log(task)?.is_some() {
             return Ok(());
         }
         // The question wakes a keeper that still runs, which then makes the file again.
@@ -51,6 +56,11 @@ impl Client {
         deadline: Option<Instant>,
     ) -> Result<Option<Growth>> {
         self.call_before(AwaitOutput { task: task.id, beyond }, deadline)
+    }
+
+    pub fn await_end(&mut self, task: TaskId) -> Result<()> {
+        self.call(Wait { tasks: Selection::of(vec![TaskRef::Id(task)]), any: false, shows_ends: false })
+            .map(drop)
     }
 
     /// Copies the output from `offset` on, until the task has ended.
@@ -75,6 +85,12 @@ impl Client {
         pattern: &Pattern,
         deadline: Option<Instant>,
     ) -> Result<Option<String>> {
+        if task.members.is_some() {
+            return Err(Error::usage(format!(
+                "task {0} is a sweep, which prints nothing itself; name one of its members, or see bgctl log -f {0} --grep PATTERN",
+                task.id
+            )));
+        }
         self.check_log(task)?;
         let first = |text: &[u8]| pattern.lines(text).next().map(|line| pattern.excerpt(line, 2000));
         let too_late = || Error::new(Kind::Timeout, format!("task {} has printed no match yet", task.id));

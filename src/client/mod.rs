@@ -4,6 +4,7 @@
 pub mod caller;
 pub mod follow;
 pub mod inbox;
+mod members;
 mod table;
 mod zygote;
 

@@ -1,6 +1,7 @@
 //! Reading tasks' logs without holding up the daemon's thread or its descriptors.
 
 use std::io;
+use std::ops::ControlFlow;
 
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
@@ -60,15 +61,25 @@ pub async fn await_growth(
     beyond: u64,
     deadline: Option<Instant>,
 ) -> Result<Growth> {
-    let check = |tx: &mut Transaction| {
-        let task = tx.task(id)?;
-        let has_ended = task.life.end().is_some();
-        // If the log cannot be read just now, the keeper's word will do.
-        if has_ended || LogReader::length_of(&task).is_ok_and(|length| length > beyond) {
-            return Ok(Some(Growth { has_ended }));
+    // A member that never has its turn ends with its sweep, so it waits again once that is known.
+    let mut sweep = None;
+    loop {
+        let changes = [Change::Task(id), Change::Output(id)].into_iter().chain(sweep.map(Change::Ended));
+        let check = |tx: &mut Transaction| {
+            let task = tx.task(id)?;
+            let has_ended = task.life.end().is_some();
+            // If the log cannot be read just now, the keeper's word will do.
+            if has_ended || LogReader::length_of(&task).is_ok_and(|length| length > beyond) {
+                return Ok(Some(ControlFlow::Break(Growth { has_ended })));
+            } else if task.life.runs.is_empty() && task.options.sweep() != sweep {
+                return Ok(Some(ControlFlow::Continue(task.options.sweep())));
+            }
+            tx.order(id, Order::TellBeyond(beyond));
+            Ok(None)
+        };
+        match engine.until(changes, deadline, check).await? {
+            ControlFlow::Break(growth) => return Ok(growth),
+            ControlFlow::Continue(its_sweep) => sweep = its_sweep,
         }
-        tx.order(id, Order::TellBeyond(beyond));
-        Ok(None)
-    };
-    engine.until([Change::Task(id), Change::Output(id)], deadline, check).await
+    }
 }

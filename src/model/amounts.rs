@@ -62,6 +62,11 @@ pub fn short_duration(duration: Duration) -> String {
     }
 }
 
+/// The same, for a time that is shown as it passes.
+pub fn whole_seconds(duration: Duration) -> String {
+    short_duration(Duration::from_secs(duration.as_secs()))
+}
+
 pub fn between(earlier: Timestamp, later: Timestamp) -> Duration {
     later.duration_since(earlier).try_into().unwrap_or_default()
 }

@@ -8,6 +8,8 @@ use super::amounts::{relative, short_duration};
 use super::column::fit_apart;
 use super::options::DEFAULT_GROUP;
 use super::outcome::Phase;
+use super::sweep::Params;
+use super::text;
 use super::view::{Overview, TaskView};
 
 pub const HEADINGS: [&str; 8] = ["ID", "STATE", "NAME", "GROUP", "HOST", "STARTED", "TIME", "COMMAND"];
@@ -26,7 +28,7 @@ impl Row {
     fn new(task: &TaskView, command: String, now: Timestamp) -> Self {
         let cells = [
             Some(task.id.to_string()),
-            Some(task.state_summary()),
+            Some(state_of(task)),
             task.name.as_ref().or(task.schedule.as_ref()).cloned(),
             (task.group != DEFAULT_GROUP).then(|| task.group.clone()),
             task.host.clone(),
@@ -57,6 +59,40 @@ impl Overview {
         let tasks = Row::all(&tasks.iter().filter(fits).collect::<Vec<_>>(), now);
         Overview { tasks, more_unfinished, more_finished }
     }
+}
+
+/// With a sweep's progress: `running 12/60 (2 failed)`, `failed (3 of 60)`.
+pub fn state_of(task: &TaskView) -> String {
+    let Some(counts) = task.members.as_ref().map(|members| members.counts) else {
+        return task.state_summary();
+    };
+    let (state, total, failed) = (task.state, counts.total, counts.failures() + counts.interrupted);
+    let ended = if state.is_end() { counts.completed + failed } else { total - counts.unfinished() };
+    let progress = match (state, failed) {
+        (Phase::Failed, 1..) => format!("failed ({failed} of {total})"),
+        (Phase::Failed | Phase::Interrupted | Phase::Skipped, 0) => return task.state_summary(),
+        (_, 0) => format!("{state} {ended}/{total}"),
+        (_, 1..) => format!("{state} {ended}/{total} ({failed} failed)"),
+    };
+    match task.rerun_as.filter(|_| state != Phase::Completed) {
+        Some(rerun) => format!("{progress}, rerun as {rerun}"),
+        None => progress,
+    }
+}
+
+/// What there is to say of a sweep's end: that it is held up, or how far off it is.
+pub fn outlook_of(sweep: &TaskView, now: Timestamp) -> Option<String> {
+    match (sweep.state, &sweep.waiting_for) {
+        (Phase::Paused, _) => Some("paused".into()),
+        (_, Some(obstacle)) => Some(format!("waits for {}", text::one_line(obstacle))),
+        (_, None) => sweep.members.as_ref()?.time_left(now),
+    }
+}
+
+/// A member's parameters, as [`Params::describe`] has them.
+pub fn params_of(task: &TaskView) -> Option<String> {
+    let values = task.params.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect();
+    task.sweep.map(|_| Params { values, ..Params::default() }.describe())
 }
 
 /// How a state is shown, wherever it is.

@@ -20,6 +20,20 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn parse(source: &str) -> Result<Self, String> {
+        Self::build(source, || (regex::escape(source), "i"))
+    }
+
+    /// One that has named groups. It is a regex even without its slashes.
+    pub fn parse_with_groups(source: &str) -> Result<Self, String> {
+        let pattern = Self::build(source, || (source.to_owned(), ""))?;
+        if pattern.groups(None).is_empty() {
+            return Err("it has no named group; write it like 'loss=(?<loss>[0-9.]+)'".into());
+        }
+        Ok(pattern)
+    }
+
+    /// `bare` gives the regex and the flags of a source that has no slashes.
+    fn build<'a>(source: &'a str, bare: impl FnOnce() -> (String, &'a str)) -> Result<Self, String> {
         if source.trim().is_empty() || source.len() > LONGEST {
             return Err(format!("a pattern must have from 1 to {LONGEST} bytes"));
         }
@@ -27,8 +41,7 @@ impl Pattern {
         let slashed = source.strip_prefix('/').and_then(|rest| rest.rsplit_once('/'));
         let written = slashed
             .filter(|(body, flags)| !body.is_empty() && flags.chars().all(|flag| "gimsuxy".contains(flag)));
-        let (body, flags) =
-            written.map_or((regex::escape(source), "i"), |(body, flags)| (body.to_owned(), flags));
+        let (body, flags) = written.map_or_else(bare, |(body, flags)| (body.to_owned(), flags));
         let regex = RegexBuilder::new(&body)
             .case_insensitive(flags.contains('i'))
             .ignore_whitespace(flags.contains('x'))
@@ -82,6 +95,13 @@ impl Pattern {
             position = line.end;
         }
         None
+    }
+
+    /// Each named group, with what it holds in the last match of a line that has no escapes.
+    pub fn groups(&self, line: Option<&[u8]>) -> Vec<(String, Option<String>)> {
+        let last = line.and_then(|line| self.regex.captures_iter(without_line_end(line)).last());
+        let held = |name| Some(String::from_utf8_lossy(last.as_ref()?.name(name)?.as_bytes()).into_owned());
+        self.regex.capture_names().flatten().map(|name| (name.to_owned(), held(name))).collect()
     }
 
     /// A matching line as plain text, cut to `chars` characters around the match.

@@ -111,6 +111,10 @@ impl Queue {
         self.entries.contains_key(&task)
     }
 
+    pub fn group_of(&self, task: TaskId) -> Option<&str> {
+        Some(&self.entries.get(&task)?.group)
+    }
+
     /// The task's group, if that is paused.
     pub fn paused_group(&self, task: TaskId) -> Option<&str> {
         let group = &self.entries.get(&task)?.group;

@@ -1,5 +1,6 @@
 //! A log as lines and tails: what patterns, wakes and `--grep` read.
 
+pub mod search;
 pub mod shown;
 
 use std::io;

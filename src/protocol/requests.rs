@@ -71,6 +71,39 @@ pub struct Newest {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Show(pub Vec<TaskId>);
 
+/// In order. One request looks at only so many, from this position on.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FindMembers {
+    pub sweep: TaskId,
+    pub which: WhichMembers,
+    pub from: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum WhichMembers {
+    InStates(Vec<Phase>),
+    /// For a rerun, that takes members of the sweeps before it.
+    OfEveryRow,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FoundMembers {
+    pub ids: Vec<TaskId>,
+    /// Where to go on, unless these are the last.
+    pub next: Option<u32>,
+}
+
+/// At most a [`PAGE`].
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ShowMembers(pub Vec<TaskId>);
+
+/// The sweeps of a group from this id on, with their counts.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CountMembers {
+    pub group: String,
+    pub from: TaskId,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status(pub TaskRef);
 

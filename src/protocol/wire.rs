@@ -14,6 +14,7 @@ use crate::model::schedule::ScheduleView;
 use crate::model::schedule::timing::Timing;
 use crate::model::spec::Findings;
 use crate::model::sweep::tally::Counts;
+use crate::model::sweep::view::MemberView;
 use crate::model::view::{Check, GroupView, Overview, TaskView};
 use crate::model::wake::{EventEntry, Wake};
 use crate::model::{Inbox, TaskId};
@@ -111,6 +112,9 @@ requests! {
         Find: Find => Vec<TaskId>,
         Newest: Newest => Vec<TaskId>,
         Show: Show => Vec<TaskView>,
+        FindMembers: FindMembers => FoundMembers,
+        ShowMembers: ShowMembers => Vec<MemberView>,
+        CountMembers: CountMembers => Vec<(TaskId, Counts)>,
         Status: Status => TaskView,
         Output: AwaitOutput => Growth,
         Wait: Wait => Ends,

@@ -182,6 +182,40 @@ impl Store {
         self.rows(&sql, [span.start(), span.end()], |row| row.get(0))
     }
 
+    /// The first of the members that run.
+    pub fn running_members(&self, sweep: TaskId, most: u32) -> Result<Vec<(TaskId, Life)>> {
+        let condition = format!("INDEXED BY members_unfinished WHERE {UNFINISHED} AND state = 'running'");
+        self.some_lives(sweep, &condition, "ASC", most)
+    }
+
+    /// The last of the members that have a row and have ended.
+    pub fn ended_members(&self, sweep: TaskId, most: u32) -> Result<Vec<(TaskId, Life)>> {
+        self.some_lives(sweep, &format!("WHERE NOT {UNFINISHED}"), "DESC", most)
+    }
+
+    fn some_lives(
+        &self,
+        sweep: TaskId,
+        condition: &str,
+        order: &str,
+        most: u32,
+    ) -> Result<Vec<(TaskId, Life)>> {
+        let span = self.span(sweep);
+        let sql = format!(
+            "SELECT id, life FROM members {condition} AND id BETWEEN ? AND ? ORDER BY id {order} LIMIT ?"
+        );
+        let read = self.rows(&sql, (span.start(), span.end(), most), |row| {
+            let id = row.get(0)?;
+            Ok(self.json(row, 1, format_args!("task {id}")).map(|life| (id, life)))
+        })?;
+        Ok(read.into_iter().flatten().collect())
+    }
+
+    pub fn sweeps_of_group(&self, group: &str, from: TaskId) -> Result<Vec<TaskId>> {
+        let sql = "SELECT id FROM sweeps CROSS JOIN tasks USING (id) WHERE id >= ? AND group_name = ?";
+        self.rows(sql, (from, group), |row| row.get(0))
+    }
+
     /// Of those among `ids` that have a row.
     pub fn member_states(&self, ids: RangeInclusive<TaskId>) -> Result<Vec<(TaskId, Phase)>> {
         let sql = "SELECT id, state FROM members WHERE id BETWEEN ? AND ? ORDER BY id";

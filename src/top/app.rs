@@ -8,13 +8,14 @@ use std::time::Instant;
 use super::Message;
 use super::board::{Board, Scope};
 use super::feed::{Action, Feed, Feeds};
-use super::log_pane::{self, LogPane};
+use super::log_pane::LogPane;
 use super::meter::Meter;
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::model::TaskId;
 use crate::model::pattern::Pattern;
 use crate::model::view::TaskView;
+use crate::protocol::lines::search::search;
 use crate::protocol::log::LogReader;
 
 /// The rows of a long list that are fetched start and end at multiples of this.
@@ -233,8 +234,12 @@ impl App {
     }
 
     pub fn next_sample(&self) -> Option<Instant> {
+        let runs = |task: &TaskView| {
+            task.keeper_pid.is_some()
+                || task.members.as_ref().is_some_and(|members| members.counts.running > 0)
+        };
         let shows_processes =
-            self.tab == Tab::Tasks && self.tasks.values().any(|task| task.keeper_pid.is_some());
+            self.tab == Tab::Tasks && self.tasks.values().chain(&self.board.sweep).any(runs);
         shows_processes.then(|| self.meter.due())
     }
 
@@ -248,7 +253,8 @@ impl App {
         let from = self.pane.found.or(bottom).unwrap_or(u64::MAX);
         self.said = Some(Ok("searching…".into()));
         self.search_feed = Some(self.feeds.start(move |_, outlet| {
-            let found = log_pane::search(&log, &pattern, from, backwards, || outlet.is_wanted());
+            let range = if backwards { 0..from } else { from..u64::MAX };
+            let found = search(&log, &pattern, range, backwards, || outlet.is_wanted());
             outlet.send(
                 found
                     .map_or_else(|error| Message::Said(Err(error.into())), |line| Message::Found(task, line)),

@@ -5,11 +5,11 @@ use std::fmt;
 
 use crate::client::Client;
 use crate::error::Result;
-use crate::model::TaskId;
 use crate::model::notice::HudEntry;
 use crate::model::outcome::Phase;
 use crate::model::schedule::ScheduleView;
 use crate::model::view::{GroupView, Overview, TaskView};
+use crate::model::{TaskId, TaskRef};
 use crate::protocol::requests::{Find, GetOverview, Hud, ListGroups, ListSchedules, Selection};
 
 /// Which tasks are listed.
@@ -22,6 +22,24 @@ pub enum Scope {
     All,
     Group(String),
     Schedule(String),
+    Sweep(TaskId, Members),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Members {
+    All,
+    Running,
+    Unsuccessful,
+}
+
+impl Members {
+    fn states(self) -> &'static [Phase] {
+        match self {
+            Self::All => &[],
+            Self::Running => &[Phase::Running],
+            Self::Unsuccessful => &Phase::UNSUCCESSFUL,
+        }
+    }
 }
 
 impl Scope {
@@ -31,13 +49,16 @@ impl Scope {
             Self::Queued => Self::Unsuccessful,
             Self::Unsuccessful => Self::All,
             Self::All | Self::Group(_) | Self::Schedule(_) => Self::Overview,
+            Self::Sweep(id, Members::All) => Self::Sweep(*id, Members::Running),
+            Self::Sweep(id, Members::Running) => Self::Sweep(*id, Members::Unsuccessful),
+            Self::Sweep(id, Members::Unsuccessful) => Self::Sweep(*id, Members::All),
         }
     }
 
     fn selection(&self) -> Option<Selection> {
         let all = Selection::default();
         Some(match self {
-            Self::Overview => return None,
+            Self::Overview | Self::Sweep(..) => return None,
             Self::Queued => Selection { states: vec![Phase::Queued], ..all },
             Self::Unsuccessful => Selection { states: Phase::UNSUCCESSFUL.into(), ..all },
             Self::All => all,
@@ -56,6 +77,9 @@ impl fmt::Display for Scope {
             Self::All => formatter.write_str("All"),
             Self::Group(name) => write!(formatter, "Group {name}"),
             Self::Schedule(name) => write!(formatter, "Schedule {name}"),
+            Self::Sweep(id, Members::All) => write!(formatter, "Sweep {id}"),
+            Self::Sweep(id, Members::Running) => write!(formatter, "Sweep {id}, running"),
+            Self::Sweep(id, Members::Unsuccessful) => write!(formatter, "Sweep {id}, not completed"),
         }
     }
 }
@@ -68,6 +92,8 @@ pub struct Board {
     pub tasks: Vec<TaskView>,
     /// How many tasks an overview leaves out.
     pub more: u64,
+    /// The one whose members are listed.
+    pub sweep: Option<TaskView>,
     pub groups: Vec<GroupView>,
     pub schedules: Vec<ScheduleView>,
     /// Newest first.
@@ -76,12 +102,15 @@ pub struct Board {
 
 impl Board {
     pub fn fetch(client: &mut Client, scope: Scope) -> Result<Self> {
-        let (ids, overview) = match scope.selection() {
-            Some(selection) => (
-                client.call(Find(selection))?,
-                Overview { tasks: Vec::new(), more_unfinished: 0, more_finished: 0 },
-            ),
-            None => {
+        let (mut sweep, no_overview) =
+            (None, Overview { tasks: Vec::new(), more_unfinished: 0, more_finished: 0 });
+        let (ids, overview) = match (&scope, scope.selection()) {
+            (_, Some(selection)) => (client.call(Find(selection))?, no_overview),
+            (Scope::Sweep(id, members), None) => {
+                let sweep = sweep.insert(client.sweep(TaskRef::Id(*id))?);
+                (client.members(sweep, members.states())?, no_overview)
+            }
+            (_, None) => {
                 let mut overview = client.call(GetOverview)?;
                 overview.tasks.sort_by_key(|task| match task.state {
                     Phase::Running | Phase::Paused => (0, Reverse(None), Reverse(0), task.id),
@@ -97,6 +126,7 @@ impl Board {
         Ok(Self {
             scope,
             ids,
+            sweep,
             more: overview.more_unfinished + overview.more_finished,
             tasks: overview.tasks,
             groups: client.call(ListGroups)?,

@@ -15,8 +15,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::app::{App, Prompt, Tab};
 use super::board::Scope;
-use super::keys;
 use super::tables::{self, Cells, cell, clock, style_of};
+use super::{keys, sweep};
 use crate::model::amounts::{short_duration, short_size};
 use crate::model::column::fit_apart;
 use crate::model::outcome::Phase;
@@ -31,6 +31,10 @@ const NARROWEST: usize = 6;
 pub fn draw(frame: &mut Frame, app: &mut App) {
     let [header, body, footer] = Layout::vertical([Length(1), Fill(1), Length(1)]).areas(frame.area());
     draw_header(frame, header, app);
+    let sweep = app.board.sweep.as_ref().filter(|_| app.tab == Tab::Tasks && app.zoomed.is_none());
+    let progress = sweep.map(|sweep| sweep::progress(sweep, body.width)).unwrap_or_default();
+    let [above, body] = Layout::vertical([Length(progress.len() as u16), Fill(1)]).areas(body);
+    frame.render_widget(Paragraph::new(progress), above);
     let has_detail = matches!(app.tab, Tab::Tasks | Tab::Hud) && app.rows() > 0;
     let list_height = match app.zoomed {
         Some(_) => 0,
@@ -132,7 +136,7 @@ fn draw_list(frame: &mut Frame, area: Rect, app: &mut App) {
     }
     let place = format!(" {} of {count}{} ", app.row() + 1, more.unwrap_or_default());
     let block = rule(title).title(Line::from(place).right_aligned());
-    let (headings, mut rows) = (tables::headings(app.tab), tables::rows(app, in_sight.clone()));
+    let (headings, mut rows) = (tables::headings(app), tables::rows(app, in_sight.clone()));
     let columns = columns(headings, &rows, area.width.into());
     for &(column, width) in &columns {
         let texts: Vec<_> = rows.iter().map(|row| row.get(column).map_or("", |cell| &cell.content)).collect();
@@ -185,6 +189,14 @@ fn draw_task(frame: &mut Frame, area: Rect, app: &mut App, task: &TaskView) {
     let place = place.map(|(bottom, end)| format!(" log at {}% ", bottom * 100 / end.max(1)));
     let state = Span::styled(format!(" {} ", task.state_summary()), style_of(task.state));
     block = block.title(Line::from_iter([place.unwrap_or_default().into(), state]).right_aligned());
+    if task.members.is_some() {
+        let lines = [
+            sweep::progress(task, area.width),
+            vec![cell(facts_of(task)).dim().into()],
+            sweep::failures(task),
+        ];
+        return frame.render_widget(Paragraph::new(lines.concat()).block(block), area);
+    }
     let history = app.meter.of(task);
     let gauge_height = if history.is_some() && area.height > 14 { 2 } else { 1 };
     let [facts, log] = Layout::vertical([Length(gauge_height), Fill(1)]).areas(block.inner(area));

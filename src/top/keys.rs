@@ -8,7 +8,7 @@ use ratatui::crossterm::event::KeyCode::{
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::app::{App, Exit, Prompt, Tab};
-use super::board::Scope;
+use super::board::{Members, Scope};
 use super::feed::Action;
 use crate::client::caller;
 use crate::error::Error;
@@ -29,10 +29,10 @@ pub const HELP: [(&str, &str); 17] = [
     ("1 2 3 4, Tab", "tasks, groups, schedules, the HUD"),
     ("↑ ↓, j k", "move; also PgUp, PgDn, g and G"),
     ("← →, h l", "scroll the log sideways"),
-    ("Enter", "a task's whole log; a group's or a schedule's tasks"),
+    ("Enter", "a task's whole log; a sweep's, group's or schedule's tasks"),
     ("i", "the whole command of the task or the schedule"),
     ("Esc", "back"),
-    ("f", "list queued, not completed or all tasks"),
+    ("f", "list queued (in a sweep: running), not completed or all"),
     ("/", "search the log backwards: text, or /regex/flags"),
     ("n N", "the match before, the match after"),
     ("s", "stop the task, or the group's tasks"),
@@ -49,6 +49,12 @@ pub const HELP: [(&str, &str); 17] = [
 pub fn hints(app: &App) -> &'static str {
     match app.tab {
         _ if app.zoomed.is_some() => "Esc back|/ find|n older|N newer|G follow|s stop|a attach|? help",
+        Tab::Tasks if app.task().is_some_and(|task| task.members.is_some()) => {
+            "Enter members|i command|s stop|p pause|r rerun|f filter|? help|q quit"
+        }
+        Tab::Tasks if matches!(app.scope(), Scope::Sweep(..)) => {
+            "Esc back|Enter log|i command|/ find|s stop|p pause|f filter|? help"
+        }
         Tab::Tasks => "Enter log|i command|/ find|s stop|p pause|r rerun|f filter|? help|q quit",
         Tab::Groups => "Enter tasks|p pause|+- slots|r rerun failed|s stop|? help|q quit",
         Tab::Schedules => "Enter tasks|i command|p pause|r run now|? help|q quit",
@@ -150,6 +156,7 @@ fn on_task(app: &mut App, key: KeyCode) -> Option<Exit> {
     let (id, this) = (task.id, TaskRef::Id(task.id));
     let only = Selection::of(vec![this.clone()]);
     match key {
+        Enter if task.members.is_some() => app.list(Scope::Sweep(id, Members::All)),
         Enter => app.zoomed = Some(id),
         Char('i') => {
             let command = task.prompt.map_or(task.command, |prompt| prompt.prompt);

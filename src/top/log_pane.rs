@@ -4,18 +4,14 @@ use std::io;
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::model::pattern::Pattern;
 use crate::model::terminal::rewind::Wanted;
 use crate::model::text;
-use crate::protocol::lines::Lines;
 use crate::protocol::lines::shown::{self, travel};
 use crate::protocol::log::LogReader;
 
 /// The most text that is read for one screen.
 const REACH: u64 = 256 << 10;
 const LONGEST_LINE: usize = 4 << 10;
-/// A search backwards reads this much at a time.
-const SEARCH_STEP: u64 = 4 << 20;
 const TAB: usize = 8;
 
 /// Places are the offsets at which lines end.
@@ -103,65 +99,19 @@ fn without_tabs(line: &str) -> String {
     shown
 }
 
-/// The nearest line that matches and ends before `from`, or after it. It gives up when `is_wanted` is false.
-pub fn search(
-    log: &LogReader,
-    pattern: &Pattern,
-    from: u64,
-    backwards: bool,
-    is_wanted: impl Fn() -> bool,
-) -> io::Result<Option<u64>> {
-    let end = log.end()?;
-    let scan = |start: u64, stop: u64| {
-        let (mut lines, mut last) = (Lines::from(start), None);
-        loop {
-            let whole = lines.next(log, stop)?.map(Vec::from);
-            let (text, text_end) =
-                whole.as_deref().map_or((lines.unfinished(), lines.seen), |text| (text, lines.offset));
-            let after =
-                |line: &[u8]| (text.as_ptr_range().end.addr() - line.as_ptr_range().end.addr()) as u64;
-            let mut ends = pattern.lines(text).map(|line| text_end.saturating_sub(after(line)));
-            last = if backwards { ends.filter(|&end| end < from).last().or(last) } else { ends.next() };
-            if whole.is_none() || (last.is_some() && !backwards) || !is_wanted() {
-                return io::Result::Ok(last);
-            }
-        }
-    };
-    if !backwards {
-        return scan(from.min(end), end);
-    }
-    let mut stop = from.min(end);
-    while stop > 0 && is_wanted() {
-        let step = stop.saturating_sub(SEARCH_STEP);
-        let start = log.start_of_last_lines(1, step.saturating_sub(REACH), step)?;
-        if let Some(found) = scan(start, stop)? {
-            return Ok(Some(found));
-        }
-        stop = start;
-    }
-    Ok(None)
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::model::pattern::Pattern;
+    use crate::protocol::lines::search::search;
     use crate::protocol::log::tests::log_of;
 
     #[test]
     fn tabs_go_to_their_stops() {
         assert_eq!(without_tabs("ab\tc"), "ab      c");
-    }
-
-    #[test]
-    fn a_search_backwards_crosses_its_steps() {
-        let log = log_of(format!("needle\n{}", format!("{:999}\n", "hay").repeat(9000)).as_bytes());
-        assert_eq!(
-            search(&log, &Pattern::parse("/needle/").unwrap(), u64::MAX, true, || true).unwrap(),
-            Some(7)
-        );
     }
 
     proptest! {
@@ -179,7 +129,7 @@ mod tests {
         #[test]
         fn searches_visit_each_matching_line_once(output in "[ab\n]{0,40}", backwards: bool) {
             let (log, pattern) = (log_of(output.as_bytes()), Pattern::parse("a").unwrap());
-            let next = |from| search(&log, &pattern, from, backwards, || true).unwrap();
+            let next = |from| search(&log, &pattern, if backwards { 0..from } else { from..u64::MAX }, backwards, || true).unwrap();
             let mut visited: Vec<_> = std::iter::successors(next(if backwards { u64::MAX } else { 0 }), |&at| next(at)).collect();
             visited.sort();
             let marked = |found| {

@@ -8,6 +8,7 @@ mod feed;
 mod keys;
 mod log_pane;
 mod meter;
+mod sweep;
 mod tables;
 mod terminal;
 
@@ -36,7 +37,7 @@ enum Message {
         _pending: Sender<()>,
     },
     Board(Box<Board>),
-    /// The group or the schedule that was listed has been removed.
+    /// The group, the schedule or the sweep that was listed has been removed.
     ScopeGone(Error),
     /// Rows of a long list, without those of `asked` that have been cleared.
     Page {

@@ -20,8 +20,11 @@ const LONGEST_CELL: usize = 300;
 
 pub type Cells = Vec<Span<'static>>;
 
-pub fn headings(tab: Tab) -> &'static [&'static str] {
-    match tab {
+pub fn headings(app: &App) -> &'static [&'static str] {
+    match app.tab {
+        Tab::Tasks if app.board.sweep.is_some() => {
+            &["ID", "STATE", "NAME", "GROUP", "TIME", "CPU", "MEMORY", "PARAMETERS"]
+        }
         Tab::Tasks => &["ID", "STATE", "NAME", "GROUP", "TIME", "CPU", "MEMORY", "COMMAND"],
         Tab::Groups => &["GROUP", "SLOTS", "RUNNING", "QUEUED", "STATE"],
         Tab::Schedules => &["NAME", "WHEN", "NEXT", "LAST", "COMMAND"],
@@ -32,11 +35,15 @@ pub fn headings(tab: Tab) -> &'static [&'static str] {
 pub fn rows(app: &App, in_sight: Range<usize>) -> Vec<Cells> {
     let board = &app.board;
     let command = |index: usize| match app.tab {
-        Tab::Tasks => app.tasks.get(&board.ids[index]).map_or("", |task| &task.command),
-        Tab::Schedules => &board.schedules[index].command,
-        Tab::Groups | Tab::Hud => "",
+        Tab::Tasks => app
+            .tasks
+            .get(&board.ids[index])
+            .map_or("".into(), |task| listing::params_of(task).map_or(Cow::from(&task.command), Cow::from)),
+        Tab::Schedules => Cow::from(&board.schedules[index].command),
+        Tab::Groups | Tab::Hud => "".into(),
     };
-    let commands = fit_apart(&in_sight.clone().map(command).collect::<Vec<_>>(), LONGEST_CELL);
+    let commands: Vec<_> = in_sight.clone().map(command).collect();
+    let commands = fit_apart(&commands.iter().map(|command| &**command).collect::<Vec<_>>(), LONGEST_CELL);
     let row = |(index, command): (usize, Cow<str>)| match app.tab {
         Tab::Tasks => match app.tasks.get(&board.ids[index]) {
             Some(task) => task_row(app, task, &command),
@@ -76,7 +83,7 @@ fn task_row(app: &App, task: &TaskView, command: &str) -> Cells {
     let history = app.meter.of(task);
     vec![
         cell(task.id),
-        cell(task.state_summary()).style(style_of(task.state)),
+        cell(listing::state_of(task)).style(style_of(task.state)),
         optional(task.name.as_ref().or(task.schedule.as_ref())),
         optional(Some(&task.group).filter(|group| *group != DEFAULT_GROUP)),
         optional(task.run_time(Timestamp::now()).map(short_duration)),

@@ -229,3 +229,15 @@ fn a_page_of_a_log_shows_a_redrawn_line_once() {
         assert!(page.contains(":\n> WARNING\n> 50000%\n> end") && !page.contains("next:"), "{page}");
     }
 }
+
+#[test]
+fn a_sweep_is_told_by_its_counts_and_causes() {
+    let instance = Instance::new();
+    let mut mcp = Mcp::start(instance.command(&["mcp"]).env("BGCTL_INBOX", "named"));
+    instance.ok(&["sweep", "--inbox", "named", "--param", "n=1..3", "-c", "echo Error: no {n}; (({n} < 2))"]);
+    for action in ["wait", "log"] {
+        let told = mcp.call(json!({ "action": action, "id": 1 }));
+        assert!(told.contains("tasks 2 to 4") && told.contains("> 2 failed (exit 1): Error: no"), "{told}");
+    }
+    assert!(mcp.list().starts_with("task 1 failed (2 of 3)"));
+}

@@ -5,6 +5,7 @@ mod attach;
 mod common;
 mod screen;
 mod send;
+mod sweeps;
 mod terminal;
 mod top;
 mod wait;

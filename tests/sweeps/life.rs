@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::common::*;
 
-fn sweep(bg: &Instance, options: &str, line: &str) -> String {
+pub fn sweep(bg: &Instance, options: &str, line: &str) -> String {
     let arguments: Vec<_> = ["sweep"].into_iter().chain(options.split(' ')).chain(["-c", line]).collect();
     bg.ok(&arguments).trim().to_owned()
 }

@@ -6,3 +6,5 @@ mod common;
 mod front;
 mod life;
 mod quoting;
+mod results;
+mod showing;

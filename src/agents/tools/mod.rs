@@ -162,6 +162,7 @@ impl Work<'_> {
             Some(log) if log.end()? > 0 => render::page(&log, offset)?,
             _ => "It has printed nothing.".into(),
         };
+        let page = render::sweep(&task).unwrap_or(page);
         self.news.add(&format!("{}\n{page}", render::row(&task)));
         Ok(())
     }
@@ -223,6 +224,10 @@ impl Work<'_> {
     /// It stands in for the exit wake, so it says as much.
     fn show(&mut self, ends: Ends) -> Result<()> {
         for task in &ends.tasks {
+            if let Some(report) = render::sweep(task) {
+                self.news.add(&format!("{}\n{report}", render::row(task)));
+                continue;
+            }
             let result = task.prompt.as_ref().and_then(|prompt| prompt.answer.result.as_deref());
             let (heading, words) = match (result, self.client.open_log(task)?) {
                 (Some(result), _) => {

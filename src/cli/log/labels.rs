@@ -7,6 +7,7 @@ use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
 use crate::cli::output;
+use crate::model::listing::params_of;
 use crate::model::terminal::{self, Size, controls};
 use crate::model::view::TaskView;
 use crate::model::{TaskId, text};
@@ -15,6 +16,7 @@ const COLOURS: [AnsiColor; 5] =
     [AnsiColor::Cyan, AnsiColor::Yellow, AnsiColor::Green, AnsiColor::Magenta, AnsiColor::Blue];
 /// A longer name does not widen the others.
 const WIDEST: usize = 32;
+const LONGEST_PARAMS: usize = 1000;
 /// A longer line is printed in parts, so that memory is bounded.
 const LONGEST_LINE: usize = 16 << 20;
 /// How much is kept of the frames of a line that is still being redrawn.
@@ -33,25 +35,39 @@ impl Labels {
         for (task, name) in tasks.iter().filter_map(|task| Some((task.id, task.name.clone()?))) {
             labels.owners.entry(name).and_modify(|owner| *owner = None).or_insert(Some(task));
         }
-        let widths = tasks.iter().map(|task| labels.name(task).width());
-        labels.width = widths.filter(|&width| width <= WIDEST).max().unwrap_or(0);
+        for task in tasks {
+            labels.make_room(&labels.name(task));
+        }
         labels
     }
 
+    pub fn make_room(&mut self, name: &str) {
+        if name.width() <= WIDEST {
+            self.width = self.width.max(name.width());
+        }
+    }
+
     pub fn of(&self, task: &TaskView) -> String {
-        let name = self.name(task);
-        let colour = COLOURS[task.id.0 as usize % COLOURS.len()].on_default();
+        self.with_name(task.id, &self.name(task))
+    }
+
+    pub fn with_name(&self, task: TaskId, name: &str) -> String {
+        let colour = COLOURS[task.0 as usize % COLOURS.len()].on_default();
         let style = if self.has_colour { colour } else { Style::new() };
         format!("{style}{name}{} |{style:#} ", " ".repeat(self.width.saturating_sub(name.width())))
     }
 
     fn name(&self, task: &TaskView) -> String {
         match &task.name {
-            None => task.id.to_string(),
+            None => params_of(task).map_or(task.id.to_string(), |params| name_of_member(&params)),
             Some(name) if self.owners.get(name) == Some(&Some(task.id)) => text::one_line(name).into_owned(),
             Some(name) => format!("{}#{}", text::one_line(name), task.id),
         }
     }
+}
+
+pub fn name_of_member(params: &str) -> String {
+    text::one_line(&text::first_chars(params, LONGEST_PARAMS)).into_owned()
 }
 
 /// One task's output on its way into the merged lines.

@@ -14,8 +14,13 @@ use crate::protocol::log::LogReader;
 const MOST_TEXT: usize = 256 << 10;
 
 /// Whole lines. A task without a terminal has no width, so its lines are not wrapped.
-pub fn text(task: &TaskView, log: &LogReader, range: Range<u64>, rows: Option<usize>) -> io::Result<String> {
-    let (text, rows) = if task.tty {
+pub fn text(
+    with_terminal: Option<&TaskView>,
+    log: &LogReader,
+    range: Range<u64>,
+    rows: Option<usize>,
+) -> io::Result<String> {
+    let (text, rows) = if let Some(task) = with_terminal {
         let size = live_size(task).map_or_else(|| log.terminal_size(), Ok)?;
         (shown::screen(log, range, size)?, rows.unwrap_or(usize::MAX))
     } else {

@@ -1,5 +1,5 @@
 //! The logs of several tasks, merged. However many are followed, that takes one inotify watch and
-//! two connections.
+//! three connections.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
@@ -46,7 +46,7 @@ pub fn print(
     part: &Part,
     out: &mut impl Write,
 ) -> Result<()> {
-    let news = part.follow.then(|| subscribe(client)).transpose()?;
+    let news = part.follow.then(|| subscribe(client, &tasks)).transpose()?;
     let (labels, (followed, begun)) = (Labels::new(&tasks), Default::default());
     let mut merge = Merge { client, part, out, labels, followed, begun, unreadable: 0 };
     tasks.into_iter().try_for_each(|task| merge.begin(task))?;
@@ -120,7 +120,7 @@ impl<W: Write> Merge<'_, W> {
             if !task.state.is_end() {
                 over.remove(&task.id);
             }
-            if !self.begun.contains(&task.id) && Some(&*task.group) == group {
+            if !self.begun.contains(&task.id) && Some(&*task.group) == group && task.members.is_none() {
                 self.begin(task)?;
             }
         }
@@ -128,7 +128,7 @@ impl<W: Write> Merge<'_, W> {
     }
 }
 
-fn subscribe(client: &mut Client) -> Result<Receiver<Result<News>>> {
+fn subscribe(client: &mut Client, tasks: &[TaskView]) -> Result<Receiver<Result<News>>> {
     let watch = || {
         let watcher = inotify::init(CreateFlags::CLOEXEC)?;
         inotify::add_watch(&watcher, client.paths.state.join(log::FOLDER), WatchFlags::MODIFY)?;
@@ -139,6 +139,16 @@ fn subscribe(client: &mut Client) -> Result<Receiver<Result<News>>> {
     let (sender, news) = mpsc::sync_channel(0);
     let to_main = sender.clone();
     thread::spawn(move || while to_main.send(next_writes(&watcher)).is_ok() {});
+
+    // Members make no events.
+    let members = tasks.iter().filter(|task| task.sweep.is_some() && !task.state.is_end());
+    let (members, mut waiter, to_main) =
+        (Vec::from_iter(members.map(|task| task.id)), client.another(), sender.clone());
+    thread::spawn(move || {
+        members
+            .into_iter()
+            .try_for_each(|id| to_main.send(waiter.await_end(id).map(|()| News::Changed([id].into()))))
+    });
 
     let newest = client.call(Events { since: None, wait: false })?;
     let (mut since, mut client) = (newest.last().map_or(0, |event| event.seq), client.another());

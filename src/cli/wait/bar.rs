@@ -1,31 +1,29 @@
-//! The progress bar of `wait --group`.
+//! The progress bar of `wait`, for a group or a sweep.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use crate::client::Client;
-use crate::error::Result;
-use crate::model::amounts::short_duration;
-use crate::model::outcome::Phase;
-use crate::model::view::GroupView;
-use crate::model::{TaskId, text};
-use crate::protocol::requests::{AwaitGroup, Find, Selection, Wait};
+use jiff::Timestamp;
 
-const WIDTH: usize = 16;
+use crate::cli::output;
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::model::amounts::whole_seconds;
+use crate::model::outcome::Phase;
+use crate::model::sweep::outlook::FEWEST_ENDS;
+use crate::model::sweep::view::{Progress, time_left};
+use crate::model::view::GroupView;
+use crate::model::{TaskId, TaskRef, listing};
+use crate::protocol::requests::{AwaitGroup, CountMembers, Ends, Find, Revision, Selection, Wait};
+
 /// A flood of short tasks is not to be slowed by its own bar, which rests for a frame, and for many
 /// times as long as it has kept the daemon at work.
 const FRAME: Duration = Duration::from_millis(50);
 const REST: u32 = 20;
 /// The times that it shows are in seconds.
 const TICK: Duration = Duration::from_secs(1);
-/// Fewer ends say nothing about the next.
-const FEWEST_ENDS: usize = 3;
 const SHORTEST_LULL: Duration = Duration::from_secs(3);
-
-struct Counts {
-    done: usize,
-    failed: usize,
-}
 
 /// The ends that the bar has seen. Times count from when it began.
 #[derive(Default)]
@@ -37,8 +35,50 @@ struct Pace {
 
 pub fn show(client: &mut Client, group: &str, deadline: Option<Instant>) -> Result<()> {
     let outcome = draw_until_empty(client, group, deadline);
-    write!(io::stderr(), "\r\x1b[K")?;
+    erase()?;
     outcome
+}
+
+/// Returns the sweep's end, or `None` at the deadline.
+pub fn show_sweep(
+    client: &mut Client,
+    sweep: TaskId,
+    shows_ends: bool,
+    deadline: Option<Instant>,
+) -> Result<Option<Ends>> {
+    let outcome = draw_until_ended(client, sweep, shows_ends, deadline);
+    erase()?;
+    outcome
+}
+
+fn draw_until_ended(
+    client: &mut Client,
+    id: TaskId,
+    shows_ends: bool,
+    deadline: Option<Instant>,
+) -> Result<Option<Ends>> {
+    let (mut seen, mut named) = (None, None);
+    loop {
+        let asked = Instant::now();
+        if let Some(sweep) = client.tasks(&[id])?.pop()
+            && let Some(members) = &sweep.members
+        {
+            // The bar has no room for it, so it gets a line that stays.
+            if let Some((member, words)) = members.straggler(Timestamp::now())
+                && named.replace(member) != Some(member)
+            {
+                erase()?;
+                output::say(&words);
+            }
+            draw(members.progress(), listing::outlook_of(&sweep, Timestamp::now()))?;
+        }
+        let end = Wait { tasks: Selection::of(vec![TaskRef::Id(id)]), any: false, shows_ends };
+        let ends = client.call_before(end, end_of_rest(asked, deadline))?;
+        if ends.is_some() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Ok(ends);
+        }
+        seen = client.call_before(Revision { seen }, within(TICK, deadline))?.or(seen);
+    }
 }
 
 fn draw_until_empty(client: &mut Client, group: &str, deadline: Option<Instant>) -> Result<()> {
@@ -52,26 +92,35 @@ fn draw_until_empty(client: &mut Client, group: &str, deadline: Option<Instant>)
         if left == 0 {
             break;
         }
-        let mut count =
-            |states| find(client, group, states).map(|ids| ids.len() - ids.partition_point(|&id| id < first));
-        let (done, failed) = (count(&[Phase::Completed])?, count(&Phase::UNSUCCESSFUL)?);
-        let before = ended.replace(done + failed).unwrap_or(done + failed);
-        pace.add((done + failed).saturating_sub(before), began.elapsed());
-        let columns = rustix::termios::tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_col.into());
-        let outlook = pace.outlook(&view, began.elapsed());
-        // In the last column it would wrap.
-        let line = line(Counts { done, failed }, &view, outlook, if columns > 0 { columns - 1 } else { 79 });
-        write!(io::stderr(), "\r{line}\x1b[K")?;
+        let progress = progress_of_group(client, &view, first)?;
+        let before = ended.replace(progress.ended()).unwrap_or(progress.ended());
+        pace.add(progress.ended().saturating_sub(before), began.elapsed());
+        draw(progress, view.paused.then(|| "group paused".into()).or(pace.outlook(&view, began.elapsed())))?;
 
-        let within = |time| deadline.into_iter().chain([Instant::now() + time]).min();
-        let rest = within(FRAME.max(asked.elapsed() * REST));
-        let whole = Selection { group: Some(group.to_owned()), ..Selection::default() };
-        if client.call_before(Wait { tasks: whole, any: false, shows_ends: false }, rest)?.is_some() {
+        let tasks = Selection { group: Some(group.to_owned()), ..Selection::default() };
+        let whole = Wait { tasks, any: false, shows_ends: false };
+        if client.call_before(whole, end_of_rest(asked, deadline))?.is_some() {
             break;
         }
-        client.call_before(change(Some(left)), within(TICK))?;
+        client.call_before(change(Some(left)), within(TICK, deadline))?;
     }
     Ok(())
+}
+
+/// A sweep counts as its members.
+fn progress_of_group(client: &mut Client, group: &GroupView, first: TaskId) -> Result<Progress> {
+    let sweeps = client.call(CountMembers { group: group.name.clone(), from: first })?;
+    let sweeps: HashMap<_, _> = sweeps.into_iter().map(|(id, counts)| (id, Progress::from(counts))).collect();
+    let mut count = |states| {
+        let ids = find(client, &group.name, states)?;
+        Ok::<_, Error>(ids.iter().filter(|&&id| id >= first && !sweeps.contains_key(&id)).count())
+    };
+    Ok(Progress {
+        done: count(&[Phase::Completed])? + sweeps.values().map(|members| members.done).sum::<usize>(),
+        failed: count(&Phase::UNSUCCESSFUL)? + sweeps.values().map(|members| members.failed).sum::<usize>(),
+        running: group.running,
+        waiting: group.queued,
+    })
 }
 
 /// A group also holds the ends of earlier days. Those count that came after its oldest unfinished task was made.
@@ -101,24 +150,23 @@ fn find(client: &mut Client, group: &str, states: &[Phase]) -> Result<Vec<TaskId
     }))
 }
 
-/// On a narrow terminal the bar gives way to the words.
-fn line(
-    Counts { done, failed }: Counts,
-    group: &GroupView,
-    outlook: Option<String>,
-    columns: usize,
-) -> String {
-    let (ended, running) = (done + failed, group.running);
-    let total = ended + running + group.queued;
-    let mut words = format!("{ended}/{total} ended ({done} done, {failed} failed), {running} running");
-    if let Some(outlook) = group.paused.then(|| "group paused".into()).or(outlook) {
-        words += &format!(", {outlook}");
-    }
-    let width = WIDTH.min(columns.saturating_sub(words.len() + 1));
-    let crossed = (width * failed).div_ceil(total);
-    let filled = (width * ended / total).saturating_sub(crossed);
-    let bar = ["█".repeat(filled), "×".repeat(crossed), "░".repeat(width - filled - crossed)].concat();
-    text::fit(format!("{bar} {words}").trim_start(), columns).into_owned()
+fn draw(progress: Progress, remark: Option<String>) -> io::Result<()> {
+    let columns = rustix::termios::tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_col.into());
+    // In the last column it would wrap.
+    write!(io::stderr(), "\r{}\x1b[K", progress.line(remark, if columns > 0 { columns - 1 } else { 79 }))
+}
+
+fn erase() -> io::Result<()> {
+    write!(io::stderr(), "\r\x1b[K")
+}
+
+fn within(time: Duration, deadline: Option<Instant>) -> Option<Instant> {
+    deadline.into_iter().chain([Instant::now() + time]).min()
+}
+
+/// For a frame that was begun at `asked`.
+fn end_of_rest(asked: Instant, deadline: Option<Instant>) -> Option<Instant> {
+    within(FRAME.max(asked.elapsed() * REST), deadline)
 }
 
 impl Pace {
@@ -135,16 +183,12 @@ impl Pace {
         let is_moving = self.ends >= FEWEST_ENDS && lull <= self.longest_gap * 2;
         if is_moving && group.queued > 0 && group.running > 0 {
             let needed = self.last_end.mul_f64((group.queued + group.running) as f64 / self.ends as f64);
-            if let Some(left) = needed.checked_sub(lull).filter(|left| *left >= TICK) {
-                return Some(format!("about {} to go", in_seconds(left)));
+            if let Some(left) = time_left(needed.saturating_sub(lull)) {
+                return Some(left);
             }
         }
-        (lull >= SHORTEST_LULL).then(|| format!("no end for {}", in_seconds(lull)))
+        (lull >= SHORTEST_LULL).then(|| format!("no end for {}", whole_seconds(lull)))
     }
-}
-
-fn in_seconds(time: Duration) -> String {
-    short_duration(Duration::from_secs(time.as_secs()))
 }
 
 #[cfg(test)]

@@ -1,15 +1,29 @@
 //! Groups.
 
 use super::caller::Caller;
+use crate::daemon::engine::Transaction;
 use crate::error::{Error, Result};
+use crate::model::TaskId;
 use crate::model::change::Change;
 use crate::model::options::DEFAULT_GROUP;
 use crate::model::queue::Group;
+use crate::model::sweep::tally::Counts;
 use crate::model::view::GroupView;
-use crate::protocol::requests::{AwaitGroup, ChangeGroup, ListGroups, RuleChange};
+use crate::protocol::requests::{AwaitGroup, ChangeGroup, CountMembers, ListGroups, RuleChange};
 
 pub async fn list(caller: &Caller, _: ListGroups) -> Result<Vec<GroupView>> {
-    caller.transact(|tx| Ok(tx.queue().groups().map(|(name, group)| view(name, group)).collect())).await
+    caller.transact(|tx| tx.queue().groups().map(|(name, group)| view(tx, name, group)).collect()).await
+}
+
+pub async fn count_members(
+    caller: &Caller,
+    CountMembers { group, from }: CountMembers,
+) -> Result<Vec<(TaskId, Counts)>> {
+    let counted = caller.transact(|tx| {
+        let sweeps = tx.store().sweeps_of_group(&group, from)?.into_iter();
+        sweeps.map(|id| Ok((id, tx.store().tally(id)?.counts))).collect()
+    });
+    counted.await
 }
 
 pub async fn await_change(
@@ -18,8 +32,8 @@ pub async fn await_change(
 ) -> Result<GroupView> {
     caller
         .until([Change::Group(name.clone())], |tx| {
-            let group = tx.group(&name)?;
-            Ok((Some(group.unfinished) != unfinished).then(|| view(&name, group)))
+            let group = view(tx, &name, tx.group(&name)?)?;
+            Ok((Some(group.running + group.queued) != unfinished).then_some(group))
         })
         .await
 }
@@ -47,7 +61,24 @@ pub async fn change(caller: &Caller, ChangeGroup { name, change }: ChangeGroup) 
     changed.await
 }
 
-fn view(name: &str, group: &Group) -> GroupView {
-    let (slots, paused, running) = (group.rules.slots, group.rules.paused, group.running);
-    GroupView { name: name.to_owned(), slots, paused, running, queued: group.unfinished - running }
+/// A sweep counts as its members, of which the queue knows only those whose turn has come.
+fn view(tx: &Transaction, name: &str, group: &Group) -> Result<GroupView> {
+    let (mut unfinished, mut running) = (group.unfinished, group.running);
+    for id in tx.queue().sweeps().filter(|&id| tx.queue().group_of(id) == Some(name)) {
+        let counts = tx.store().tally(id)?.counts;
+        let known = tx.queue().seats(id).map_or(0, |seats| seats.members.len());
+        unfinished = (unfinished + counts.unfinished() as usize).saturating_sub(known + 1);
+        // Of one that runs elsewhere, the queue has only the driver.
+        if known == 0 && tx.task(id)?.life.place().is_some() {
+            running = (running + counts.running as usize).saturating_sub(1);
+        }
+    }
+    let (slots, paused) = (group.rules.slots, group.rules.paused);
+    Ok(GroupView {
+        name: name.to_owned(),
+        slots,
+        paused,
+        running,
+        queued: unfinished.saturating_sub(running),
+    })
 }

@@ -7,18 +7,19 @@ use tokio::time::Instant;
 
 use super::caller::Caller;
 use crate::daemon::engine::Transaction;
-use crate::daemon::{logs, lookup, notifier};
+use crate::daemon::{logs, lookup, notifier, sweeps};
 use crate::drivers::needs_driver;
 use crate::error::{Kind, Result};
 use crate::model::TaskId;
 use crate::model::change::Change;
 use crate::model::listing::Row;
 use crate::model::outcome::Phase;
+use crate::model::sweep::view::MemberView;
 use crate::model::view::{Overview, TaskView};
 use crate::model::wake::EventEntry;
 use crate::protocol::requests::{
-    AwaitOutput, Events, Find, GetListing, GetOverview, Growth, Newest, PAGE, Revision, Selection, Show,
-    Status,
+    AwaitOutput, Events, Find, FindMembers, FoundMembers, GetListing, GetOverview, Growth, Newest, PAGE,
+    Revision, Selection, Show, ShowMembers, Status,
 };
 use crate::store::tasks::Filter;
 
@@ -35,10 +36,7 @@ pub async fn status(caller: &Caller, Status(task): Status) -> Result<TaskView> {
         Change::Task(id),
         |tx| Ok(tx.is_starting(&tx.task(id)?)),
         |tx| {
-            let mut view = lookup::view(tx, tx.task(id)?)?;
-            if let Some(members) = &mut view.members {
-                members.failures = tx.store().failures(id)?;
-            }
+            let view = lookup::view(tx, tx.task(id)?)?;
             Ok(TaskView { notifications: notifier::deliveries(tx, id)?, ..view })
         },
     )
@@ -47,6 +45,14 @@ pub async fn status(caller: &Caller, Status(task): Status) -> Result<TaskView> {
 
 pub async fn show(caller: &Caller, Show(ids): Show) -> Result<Vec<TaskView>> {
     caller.transact(|tx| lookup::views(tx, &ids)).await
+}
+
+pub async fn find_members(caller: &Caller, request: FindMembers) -> Result<FoundMembers> {
+    caller.transact(|tx| sweeps::find(tx, request)).await
+}
+
+pub async fn show_members(caller: &Caller, ShowMembers(ids): ShowMembers) -> Result<Vec<MemberView>> {
+    caller.transact(|tx| sweeps::member_views(tx, &ids)).await
 }
 
 pub async fn newest(caller: &Caller, Newest { tasks, most }: Newest) -> Result<Vec<TaskId>> {

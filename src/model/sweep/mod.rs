@@ -2,9 +2,11 @@
 //! needed, so a million of them cost no more to accept than a few.
 
 pub mod check;
+pub mod outlook;
 pub mod param;
 pub mod placeholder;
 pub mod plan;
+pub mod results;
 pub mod rows;
 pub mod shell;
 pub mod tally;

@@ -5,7 +5,7 @@ use crate::model::bytes::Bytes;
 use crate::model::text;
 
 /// `results` has columns of these names for every sweep.
-const RESERVED: [&str; 4] = ["id", "state", "exit_code", "seconds"];
+pub const RESERVED: [&str; 4] = ["id", "state", "exit_code", "seconds"];
 const LONGEST_NAME: usize = 256;
 /// A list is stored with the sweep, and read whenever that is.
 const LONGEST_LIST: u64 = 100_000;
