@@ -74,6 +74,7 @@ fn claim(task: TaskId, command: Option<Identity>) -> Claim {
         command,
         paused: false,
         has_stalled: false,
+        peak: 0,
         survivors: Vec::new(),
     }
 }
@@ -113,6 +114,7 @@ impl World {
             unit: None,
             slots: Vec::new(),
             seat: None,
+            share: Default::default(),
             boot: None,
         });
         let file = if is_reused {

@@ -79,6 +79,7 @@ fn claim_of(task: u64, attempt: u32) -> Claim {
         command: None,
         paused: false,
         has_stalled: false,
+        peak: 0,
         survivors: vec![],
     }
 }
@@ -213,7 +214,14 @@ impl World {
             assert_eq!(first.map(|first| first.id), Some(id), "nothing overtakes");
             self.apply(
                 id.0 as usize,
-                Event::Placed(Place { seat: None, keeper: String::new(), unit: None, boot: None, slots }),
+                Event::Placed(Place {
+                    seat: None,
+                    share: Default::default(),
+                    keeper: String::new(),
+                    unit: None,
+                    boot: None,
+                    slots,
+                }),
             );
             self.apply(id.0 as usize, Event::Claimed(claim_of(id.0, 0)));
         }
@@ -232,6 +240,7 @@ fn a_slot_that_was_passed_on_stays_taken_when_its_first_holder_ends() {
             task,
             Event::Placed(Place {
                 seat: None,
+                share: Default::default(),
                 keeper: String::new(),
                 unit: None,
                 boot: None,

@@ -78,6 +78,8 @@ fn facts(task: &TaskView) -> Vec<Fact> {
         ("Rerun of", task.rerun_of.map(|id| id.to_string())),
         ("Rerun as", task.rerun_as.map(|id| id.to_string())),
         ("Group", Some(queueing)),
+        ("GPUs", Some(task.gpus.join(", "))),
+        ("Reserved", task.reserved.map(short_size)),
         ("Attempt", (task.attempt > 1).then(|| task.attempt.to_string())),
         ("Created", Some(time(task.created_at))),
         ("Started", task.started_at.map(time)),

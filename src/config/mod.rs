@@ -2,6 +2,7 @@
 
 pub mod agents;
 pub mod channels;
+mod gpus;
 pub mod paths;
 pub mod runners;
 pub mod secrets;
@@ -26,6 +27,9 @@ const LONGEST_TAIL: usize = 2000;
 pub struct Settings {
     #[serde(deserialize_with = "keep")]
     pub keep: Keep,
+    /// Without it, the machine's.
+    #[serde(deserialize_with = "gpus::names")]
+    pub gpus: Option<Vec<String>>,
     pub commands: Commands,
     pub prompts: Prompts,
     pub runners: runners::Runners,

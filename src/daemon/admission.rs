@@ -6,13 +6,14 @@
 use jiff::Timestamp;
 
 use super::engine::{Engine, Transaction};
-use super::{journal, lookup, notifier};
+use super::{gauges, journal, lookup, notifier};
 use crate::backend::Backends;
 use crate::config::Settings;
 use crate::error::{Context, Error, Result};
 use crate::model::location::{Backend, Location};
 use crate::model::options::{Dependency, Options, Stdin};
 use crate::model::pattern::Pattern;
+use crate::model::resources::gpus::{self, Gpus};
 use crate::model::spec::{Findings, Job, Submission};
 use crate::model::sweep::{MOST_JOBS, MOST_MEMBERS, Sweep};
 use crate::model::{Inbox, TaskId, TaskRef};
@@ -27,6 +28,7 @@ const LARGEST_ARGV: usize = 2 << 20;
 const LARGEST_PROMPT: usize = 8 << 20;
 const MOST_DEPENDENCIES: usize = 1_000_000;
 const SMALLEST_LOG_MAX: u64 = 1 << 10;
+const SMALLEST_RESERVATION: u64 = 1 << 10;
 const SMALLEST_MEMORY: u64 = 4 << 20;
 
 /// A submission with the settings' defaults filled in, and what was found wrong with it.
@@ -37,8 +39,13 @@ pub struct Inspected {
 
 pub async fn inspect(engine: &Engine, mut submission: Submission) -> Result<Inspected> {
     let settings = engine.refresh_settings();
+    let enough_gpus = match &settings {
+        Ok(settings) => check_gpus(&submission, settings).await,
+        Err(_) => Ok(()),
+    };
     let inspection = tokio::task::spawn_blocking(move || {
         let findings = settings.and_then(|settings| find_faults(&mut submission, &settings));
+        let findings = findings.and_then(|findings| enough_gpus.map(|()| findings));
         Inspected { submission, findings }
     });
     inspection.await.context("cannot check the task")
@@ -137,6 +144,22 @@ pub fn find_faults(submission: &mut Submission, settings: &Settings) -> Result<F
     if options.foreign.is_some() { Ok(Findings::default()) } else { programs::look_for(submission) }
 }
 
+async fn check_gpus(Submission { options, environment, .. }: &Submission, settings: &Settings) -> Result<()> {
+    if options.gpus == 0 || !options.location.is_here() {
+        return Ok(());
+    }
+    let cards = match settings.gpus {
+        Some(_) => Vec::new(),
+        None => gauges::cards(gpus::search_path(options, environment)).await.map_err(|cause| {
+            Error::failed(format!(
+                "cannot list the GPUs: {cause}; mend that, or name them with gpus in the settings"
+            ))
+        })?,
+    };
+    let count = Gpus::new(settings.gpus.as_deref(), cards).names().len();
+    gpus::refusal(options.gpus, count).map_or(Ok(()), |cause| Err(Error::failed(cause)))
+}
+
 fn check_options(options: &Options) -> Result<()> {
     let limits = options.limits;
     let fault = if options.log_max.is_some_and(|most| most < SMALLEST_LOG_MAX) {
@@ -149,6 +172,12 @@ fn check_options(options: &Options) -> Result<()> {
         "--max-procs and --weight must be at least 1"
     } else if options.idle_timeout.is_some() && options.location.backend() == Backend::Slurm {
         "--idle-timeout cannot be enforced on a Slurm job; --notify-idle tells you of a silent one"
+    } else if options.gpus > 0 && options.env_names.contains(&"CUDA_VISIBLE_DEVICES".into()) {
+        "--gpus sets CUDA_VISIBLE_DEVICES; leave out one or the other, or choose with gpus in the settings"
+    } else if options.reserve.is_some_and(|bytes| (1..SMALLEST_RESERVATION).contains(&bytes)) {
+        "--reserve must be 0 or at least 1K; give a unit, as in 512M or 2G"
+    } else if options.reserve > Some(0) && options.location.backend() == Backend::Slurm {
+        "--reserve is not for a Slurm job; Slurm reserves what --memory says"
     } else if options.journal && !journal::is_available() {
         "--journal needs journald, which does not run here"
     } else if options.name.as_deref().is_some_and(|name| !matches!(name.parse(), Ok(TaskRef::Name(_)))) {

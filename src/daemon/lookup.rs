@@ -157,7 +157,8 @@ pub fn view(tx: &Transaction, mut task: Task) -> Result<TaskView> {
     }
     let backend = if tx.host().scope.is_some() { Backend::Systemd } else { Backend::Process };
     let mut view = TaskView::new(&task, tx.log_path(task.id), backend);
-    view.waiting_for = view.waiting_for.or_else(|| obstacle(tx, &task));
+    view.waiting_for = view.waiting_for.or(obstacle(tx, &task)?);
+    view.reserved = tx.reservation_of(task.id);
     view.members = sweeps::view(tx, &task)?;
     if !task.life.runs.is_empty() {
         view.last_output_at = last_output(task.id);
@@ -195,24 +196,32 @@ pub fn lasting_wait(tx: &Transaction, ids: &[TaskId]) -> Result<Option<String>> 
         let fix = match tx.queue().obstacle(id) {
             Some(Obstacle::Time(_)) => format!("; bgctl set {id} --now ends that"),
             Some(Obstacle::Resume | Obstacle::Task(_) | Obstacle::PausedGroup) => String::new(),
-            Some(Obstacle::Slots { .. } | Obstacle::Seat { .. } | Obstacle::Turn | Obstacle::Keeper)
+            Some(
+                Obstacle::Slots { .. }
+                | Obstacle::Seat { .. }
+                | Obstacle::Barred(_)
+                | Obstacle::Turn
+                | Obstacle::Keeper,
+            )
             | None => continue,
         };
-        return Ok(obstacle(tx, &tx.task(id)?).map(|what| format!("task {id} still waits for {what}{fix}")));
+        return Ok(obstacle(tx, &tx.task(id)?)?.map(|what| format!("task {id} still waits for {what}{fix}")));
     }
     Ok(None)
 }
 
-fn obstacle(tx: &Transaction, task: &Task) -> Option<String> {
+fn obstacle(tx: &Transaction, task: &Task) -> Result<Option<String>> {
     let group = task.options.group();
     let obstacle = match task.life.state {
-        State::Starting(_) => return Some("its keeper to start".into()),
+        State::Starting(_) => return Ok(Some("its keeper to start".into())),
+        State::Open => return obstacle_of_sweep(tx, task.id),
         State::Queued { .. } if !tx.queue().contains(task.id) => {
-            Obstacle::Seat { sweep: task.options.sweep()? }
+            task.options.sweep().map(|sweep| Obstacle::Seat { sweep })
         }
-        _ => tx.queue().obstacle(task.id)?,
+        _ => tx.queue().obstacle(task.id),
     };
-    Some(match obstacle {
+    let Some(obstacle) = obstacle else { return Ok(None) };
+    Ok(Some(match obstacle {
         Obstacle::Resume => format!("bgctl resume {}", task.id),
         Obstacle::Task(other) => format!("task {other}"),
         Obstacle::Time(time) => {
@@ -226,7 +235,21 @@ fn obstacle(tx: &Transaction, task: &Task) -> Option<String> {
         Obstacle::PausedGroup => format!("group '{group}', which is paused"),
         Obstacle::Slots { in_use, of } => format!("a slot in group '{group}' ({in_use} of {of} in use)"),
         Obstacle::Seat { sweep } => format!("its turn in sweep {sweep}"),
+        Obstacle::Barred(bar) => tx.why_barred(task, bar)?,
         Obstacle::Turn => tx.why_no_keeper(task.id).unwrap_or("its turn to start".into()),
         Obstacle::Keeper => tx.why_no_keeper(task.id).unwrap_or("its keeper to start".into()),
-    })
+    }))
+}
+
+/// What keeps all of its members from running, if that is a want of GPUs or memory.
+fn obstacle_of_sweep(tx: &Transaction, sweep: TaskId) -> Result<Option<String>> {
+    let queue = tx.queue();
+    let mut members = queue.seats(sweep).into_iter().flat_map(|seats| &seats.members).copied();
+    if members.clone().any(|member| queue.is_placed(member)) {
+        return Ok(None);
+    }
+    match members.find(|&member| matches!(queue.obstacle(member), Some(Obstacle::Barred(_)))) {
+        Some(member) => obstacle(tx, &tx.task(member)?),
+        None => Ok(None),
+    }
 }

@@ -9,6 +9,7 @@ mod descriptors;
 mod engine;
 mod folder;
 mod follower;
+mod gauges;
 mod inboxes;
 mod inheritance;
 mod instance;

@@ -22,7 +22,7 @@ use super::logout::Logout;
 use super::notifier::Notifier;
 use super::schedules::Timers;
 use super::trouble::{self, retry};
-use super::{clearing, connection, folder, inboxes, inheritance, journal};
+use super::{clearing, connection, folder, gauges, inboxes, inheritance, journal};
 use crate::backend::manager::{Manager, own_unit};
 use crate::backend::{Backends, Failure};
 use crate::config::paths;
@@ -163,6 +163,10 @@ async fn run_engine(engine: Rc<Engine>, alarm: Alarm, links: Rc<Links>, notifier
         Effect::Journal(task, text) => journal::note(task, text),
         Effect::Send(lane) => notifier.send(lane),
         Effect::Judge(draft) => notifier.judge(draft),
+        Effect::ReadGpus(path) => engine.spawn(gauges::read_gpus(engine.clone(), path)),
+        Effect::ReadMemory { keepers, plenty } => {
+            engine.spawn(gauges::read_memory(engine.clone(), keepers, plenty))
+        }
     };
     engine.run(alarm, perform).await
 }

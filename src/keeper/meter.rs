@@ -41,6 +41,11 @@ impl Meter {
         self.reaped.memory_peak = self.reaped.memory_peak.max(reaped.memory_peak);
     }
 
+    /// The peak of resident memory, among the processes that have been waited for.
+    pub fn largest_process(&self) -> u64 {
+        self.reaped.memory_peak
+    }
+
     /// The usage so far, and how many processes the OOM killer has taken.
     pub fn read(&self) -> io::Result<(Usage, u64)> {
         let now = self.cgroup.as_ref().map(Cgroup::counters).transpose()?.unwrap_or_default();

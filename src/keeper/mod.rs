@@ -9,6 +9,7 @@ mod link;
 mod log_writer;
 mod meter;
 mod output;
+mod sampler;
 mod spawn;
 mod station;
 mod supervisor;

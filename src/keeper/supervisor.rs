@@ -13,6 +13,7 @@ use super::link::Link;
 use super::log_writer::LogWriter;
 use super::meter::Meter;
 use super::output::Output;
+use super::sampler::Sampler;
 use super::spawn::{self, Command, Streams};
 use super::station::{Station, daemon_launcher};
 use super::timers::Timers;
@@ -72,6 +73,7 @@ struct Supervisor<'a> {
     _terminal: Option<std::os::fd::OwnedFd>,
     control: Control,
     meter: Meter,
+    sampler: Sampler,
     /// What has failed and is being tried again.
     trouble: Option<String>,
 }
@@ -107,6 +109,7 @@ impl<'a> Supervisor<'a> {
             paused: false,
             has_stalled: false,
             survivors: Vec::new(),
+            peak: 0,
         };
         crash::point("keeper-before-claim");
         station.file.write(Some(&claim), None)?;
@@ -124,6 +127,7 @@ impl<'a> Supervisor<'a> {
             _terminal: ends.terminal,
             control: Control::new(Timers::new(&assignment)),
             meter,
+            sampler: Sampler::new(&assignment),
             trouble: None,
         })
     }
@@ -194,6 +198,7 @@ impl<'a> Supervisor<'a> {
             ("signal its processes", self.control.enforce(&mut self.claim, command)),
             ("restore its log", if can_print { self.output.log.restore() } else { Ok(()) }),
             ("measure it", self.record_exit()),
+            ("sample its memory", self.sampler.sample_if_due(&mut self.claim, command)),
             ("write its claim", self.publish()),
             ("find its leftovers", self.check_children()),
         ];
@@ -219,6 +224,7 @@ impl<'a> Supervisor<'a> {
         let Stage::Exited(exit) = &self.stage else { return Ok(()) };
         self.output.drain();
         let (usage, oom_kills) = self.meter.read()?;
+        self.sampler.finish(&mut self.claim, self.meter.largest_process());
         let was_starved = oom_kills > 0 && *exit != Exit::Code(0);
         let record = Record {
             task: self.claim.task,
@@ -281,7 +287,10 @@ impl<'a> Supervisor<'a> {
             (self.trouble.is_some() || self.output.log.is_behind()).then(|| Instant::now() + RETRY);
         let deadline = match self.trouble {
             Some(_) => retry_at,
-            None => [self.control.deadline(), sync_at, retry_at].into_iter().flatten().min(),
+            None => [self.control.deadline(), self.sampler.deadline(), sync_at, retry_at]
+                .into_iter()
+                .flatten()
+                .min(),
         };
         let (output, input) =
             (self.output.source.as_ref().map(AsFd::as_fd), self.input.blocked().map(AsFd::as_fd));

@@ -30,6 +30,9 @@ pub struct Claim {
     pub has_stalled: bool,
     /// Processes that the keeper was told to end, and may not signal.
     pub survivors: Vec<i32>,
+    /// The most anonymous and shared memory that its processes have had. It is rough until the run is over.
+    #[serde(default)]
+    pub peak: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

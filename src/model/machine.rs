@@ -176,6 +176,7 @@ fn start(life: &mut Life, place: Place, claim: Option<Claim>, now: Timestamp) ->
         pid: claim.and_then(|claim| claim.command).map(|command| command.pid),
         keeper_pid: claim.map_or(0, |claim| claim.keeper_pid),
         unit: place.unit.clone(),
+        gpus: place.share.gpus.clone(),
         log_start: claim
             .map(|claim| claim.log_start)
             .or(life.runs.last().map(|run| run.log_start))

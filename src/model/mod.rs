@@ -22,6 +22,7 @@ pub mod pattern;
 pub mod pool;
 pub mod queue;
 pub mod report;
+pub mod resources;
 pub mod schedule;
 pub mod seats;
 pub mod size;

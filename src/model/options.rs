@@ -184,6 +184,14 @@ pub struct TaskOptions {
     #[arg(long, help_heading = RESOURCES)]
     #[schemars(description = "low CPU and I/O priority, for heavy work")]
     pub gentle: bool,
+    /// Wait for this many whole GPUs, and name them in CUDA_VISIBLE_DEVICES
+    #[arg(long, value_name = "N", help_heading = RESOURCES)]
+    #[schemars(description = "GPUs to wait for and take")]
+    pub gpus: Option<u32>,
+    /// Wait until this much memory is available; 0 is none [default: learnt, in a sweep or a limited group]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = RESOURCES)]
+    #[serde(skip)]
+    pub reserve: Option<u64>,
     /// The most memory that it may use
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = RESOURCES)]
     #[serde(deserialize_with = "from_json::size")]
@@ -205,7 +213,7 @@ pub struct TaskOptions {
     pub backend: Option<Backend>,
     /// An argument for sbatch; may be repeated
     #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = PLACE)]
-    #[schemars(description = "arguments for sbatch, such as --gpus=1")]
+    #[schemars(description = "arguments for sbatch, such as -pgpu")]
     pub slurm: Vec<String>,
     /// Run and queue it on this host, through ssh; only --env and --cwd travel
     #[arg(long, value_name = "HOST", value_parser = label, help_heading = PLACE)]
@@ -269,6 +277,8 @@ impl TaskOptions {
             at,
             retries,
             gentle,
+            gpus,
+            reserve,
             memory,
             cpus,
             max_procs,
@@ -314,6 +324,8 @@ impl TaskOptions {
             at,
             retries: retries.unwrap_or(0),
             gentle,
+            gpus: gpus.unwrap_or(0),
+            reserve,
             limits: Limits { memory, cpus, max_procs },
             stdin: match (tty, stdin) {
                 (true, _) => Stdin::Terminal,
@@ -405,6 +417,11 @@ pub struct Options {
     pub retries: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub gentle: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gpus: u32,
+    /// In bytes. Without it, it may be learnt.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reserve: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub limits: Limits,
     #[serde(skip_serializing_if = "is_default")]
@@ -530,6 +547,8 @@ impl Options {
             at: heir.gets(&self.at, &[]),
             retries: heir.gets(&self.retries, &[Member, Rerun, Schedule]),
             gentle: heir.gets(&self.gentle, &[Host, Member, Rerun, Schedule]),
+            gpus: heir.gets(&self.gpus, &[Host, Member, Rerun, Schedule]),
+            reserve: heir.gets(&self.reserve, &[Host, Member, Rerun, Schedule]),
             limits: heir.gets(&self.limits, &[Host, Member, Rerun, Schedule]),
             stdin: heir.gets(&self.stdin, &[Host, Member, Rerun, Schedule]),
             journal: heir.gets(&self.journal, &[Member, Rerun, Schedule]),
@@ -711,11 +730,11 @@ mod tests {
         let call = json!({
             "title": "n", "cwd": "in", "timeoutSeconds": 60, "notifyOnExit": false,
             "postOn": "failure", "group": "g", "priority": -1, "after": ["1"], "afterAny": ["x"],
-            "delaySeconds": 1.5, "retries": 2, "gentle": true, "memory": "1G", "cpus": 0.5,
+            "delaySeconds": 1.5, "retries": 2, "gentle": true, "memory": "1G", "cpus": 0.5, "gpus": 2,
             "backend": "auto", "slurm": ["-N1"],
         });
         let line = "--name n --cwd in -t 1m --no-notify-exit --post-on failure -g g -p -1 -a 1 \
-            --after-any x --delay 1.5 --retries 2 --gentle --memory 1G --cpus 0.5 --slurm -N1";
+            --after-any x --delay 1.5 --retries 2 --gentle --memory 1G --cpus 0.5 --gpus 2 --slurm -N1";
         assert_eq!(resolve(serde_json::from_value(call).unwrap(), Interface::Tool), typed(line));
     }
 
@@ -729,6 +748,9 @@ mod tests {
             "backend cwd delay host inbox keep name retries schedule timeout"
         );
         assert_eq!(stored_names(&scheduled.for_rerun()), "backend cwd host inbox keep name retries timeout");
+
+        let (large, _) = typed("--on big --gpus 1 --reserve 0");
+        assert_eq!(stored_names(&large.for_other_host()), "backend cwd gpus reserve");
 
         let once = Options { batch: Some(TaskId(2)), ..typed("--at 13:00 --after 1").0 };
         assert_eq!(stored_names(&once.for_rerun()), "after backend batch cwd inbox");

@@ -2,9 +2,9 @@
 //! slots and order hold through any crash.
 //!
 //! Within a group the order is strict, by priority and then by age. Nothing overtakes a task that
-//! waits for slots, so light tasks cannot starve a heavy one.
+//! waits for slots, so light tasks cannot starve a heavy one. A task that waits for GPUs or
+//! memory steps aside instead; see `resources/line.rs`.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::TaskId;
 use super::options::Options;
+use super::resources::line::{Bar, Cause, Lane, Need, Turn};
 use super::seats::Seats;
 use super::spec::Job;
 use super::task::{State, Task};
@@ -28,7 +29,8 @@ pub struct Group {
     pub rules: GroupRules,
     pub unfinished: usize,
     pub running: usize,
-    ready: BTreeSet<(Reverse<i32>, TaskId)>,
+    /// No lane is empty.
+    ready: BTreeMap<Lane, BTreeSet<Turn>>,
     weight_running: u64,
     /// With its holder. After a crash a task whose end is yet to be taken in may share its successor's.
     taken: BTreeSet<(u32, TaskId)>,
@@ -41,6 +43,7 @@ struct Entry {
     group: Rc<str>,
     priority: i32,
     weight: u32,
+    lane: Lane,
     /// Of which it is a member.
     sweep: Option<TaskId>,
     /// The dependencies that hold it back.
@@ -72,6 +75,7 @@ pub enum Obstacle {
     PausedGroup,
     Slots { in_use: u64, of: u32 },
     Seat { sweep: TaskId },
+    Barred(Bar),
     Turn,
     Keeper,
 }
@@ -88,6 +92,8 @@ pub struct Queue {
     sweeps: HashMap<TaskId, Seats>,
     /// Sweeps that have changed since they were last looked at, or whose members have.
     stirred: BTreeSet<TaskId>,
+    /// Of the last dispatch.
+    bars: Vec<Bar>,
 }
 
 impl Queue {
@@ -147,10 +153,8 @@ impl Queue {
         let name = task.options.group();
         let group = self.groups.get_key_value(name).map_or_else(|| name.into(), |(name, _)| name.clone());
         let (priority, weight) = (task.options.priority, task.options.weight());
-        self.insert(
-            task.id,
-            Entry { group, priority, weight, sweep: task.options.sweep(), awaited, position },
-        );
+        let (lane, sweep) = (Need::asked(&task.options).lane(), task.options.sweep());
+        self.insert(task.id, Entry { group, priority, weight, lane, sweep, awaited, position });
     }
 
     /// Of an unfinished sweep.
@@ -215,6 +219,33 @@ impl Queue {
         self.reconsider(task, |entry| entry.position = Position::Parked(slots));
     }
 
+    pub fn is_placed(&self, task: TaskId) -> bool {
+        self.entries.get(&task).is_some_and(|entry| matches!(entry.position, Position::Placed(_)))
+    }
+
+    /// For a task that cannot have its GPUs or memory now. One of all the bars must hold for its lane.
+    pub fn turn_away(&mut self, task: TaskId, lane: Lane, bars: Vec<Bar>) {
+        self.reconsider(task, |entry| entry.lane = lane);
+        self.bars.extend(bars);
+    }
+
+    pub fn bars(&self) -> &[Bar] {
+        &self.bars
+    }
+
+    /// The first of each lane has another try. One whose slot was taken by a task that passed it cannot,
+    /// and keeps its place in line.
+    pub fn lift_bars(&mut self) {
+        let lacks_slot = |Turn { priority, task }| {
+            self.entries.get(&task).is_some_and(|entry| {
+                let group = &self.groups[&entry.group];
+                let is_unchanged = entry.position == Position::Ready && entry.priority == priority.0;
+                is_unchanged && !group.rules.paused && !group.admits(entry.weight)
+            })
+        };
+        self.bars.retain(|bar| bar.cause == Cause::Shortage && lacks_slot(bar.waiter));
+    }
+
     /// It does nothing to a task that has changed since it was parked.
     pub fn unpark(&mut self, task: TaskId) {
         if self.obstacle(task) == Some(Obstacle::Keeper) {
@@ -259,16 +290,23 @@ impl Queue {
         };
         !self.awaits_others(options)
             && options.not_before(now).is_none()
+            && Need::asked(options)
+                .lane()
+                .bar(Turn::new(TaskId(u64::MAX), options.priority), &self.bars)
+                .is_none()
             && self.group(options.group()).is_some_and(has_room)
     }
 
-    /// The task to start now, and its slots. The caller must update or park it before asking again.
+    /// The task to start now, and its slots. The caller must update it, park it or turn it away before asking again.
     pub fn next(&self) -> Option<(TaskId, Vec<u32>)> {
-        let heads = self.groups.values().filter_map(|group| {
-            let &(priority, task) = group.ready.first()?;
-            let weight = self.entries[&task].weight;
-            // A limited group goes first among equals, or a backlog without a limit would leave its slots idle.
-            group.admits(weight).then_some(((priority, group.rules.slots.is_none(), task), group, weight))
+        let heads =
+            self.groups.values().flat_map(|group| group.heads(&self.bars).map(move |head| (group, head)));
+        let heads = heads.filter_map(|(group, turn @ Turn { priority, task })| {
+            let Entry { weight, lane, sweep, .. } = self.entries[&task];
+            // What has a limit goes first among equals, or a backlog without one would leave its slots idle.
+            let is_unlimited = group.rules.slots.is_none() && lane == Lane::default() && sweep.is_none();
+            let may_start = group.admits(weight) && lane.bar(turn, &self.bars).is_none();
+            may_start.then_some(((priority, is_unlimited, task), group, weight))
         });
         let ((.., task), group, weight) = heads.min_by_key(|(rank, ..)| *rank)?;
         let free = group.freed.iter().copied().chain(group.first_unused..);
@@ -288,16 +326,22 @@ impl Queue {
 
     /// The first `count` tasks that wait for nothing but their turn.
     pub fn head(&self, count: usize) -> Vec<TaskId> {
-        let is_whole = |(_, task): &&(_, TaskId)| self.entries[task].sweep.is_none();
-        let mut heads: Vec<_> =
-            self.groups.values().flat_map(|group| group.ready.iter().filter(is_whole).take(count)).collect();
+        let is_whole = |turn: &&Turn| self.entries[&turn.task].sweep.is_none();
+        let lanes = self.groups.values().flat_map(|group| group.ready.values());
+        let mut heads: Vec<_> = lanes.flat_map(|lane| lane.iter().filter(is_whole).take(count)).collect();
         heads.sort();
-        heads.into_iter().take(count).map(|(_, task)| *task).collect()
+        heads.into_iter().take(count).map(|turn| turn.task).collect()
     }
 
     pub fn obstacle(&self, task: TaskId) -> Option<Obstacle> {
         let entry = self.entries.get(&task)?;
         let group = &self.groups[&entry.group];
+        if let Some(bar) = entry.lane.bar(Turn::new(task, entry.priority), &self.bars)
+            && entry.position == Position::Ready
+            && group.admits(entry.weight)
+        {
+            return Some(Obstacle::Barred(bar));
+        }
         Some(match (&entry.position, group.rules.slots) {
             (Position::Placed(_) | Position::Open, _) => return None,
             (Position::Standing, _) => Obstacle::Seat { sweep: entry.sweep? },
@@ -316,7 +360,7 @@ impl Queue {
     /// It is first in its group, and fits.
     fn is_head(&self, task: TaskId, entry: &Entry) -> bool {
         let group = &self.groups[&entry.group];
-        group.admits(entry.weight) && group.ready.first().is_some_and(|(_, first)| *first == task)
+        group.admits(entry.weight) && group.heads(&self.bars).any(|first| first.task == task)
     }
 
     fn register_dependencies(&mut self, task: &Task) -> BTreeSet<TaskId> {
@@ -367,7 +411,9 @@ impl Queue {
         match &entry.position {
             Position::Held | Position::Blocked | Position::Standing | Position::Open => {}
             Position::Timed(time) => drop(self.timed.insert((*time, task))),
-            Position::Ready => drop(group.ready.insert((Reverse(entry.priority), task))),
+            Position::Ready => {
+                _ = group.ready.entry(entry.lane).or_default().insert(Turn::new(task, entry.priority))
+            }
             Position::Parked(slots) | Position::Placed(slots) => {
                 group.running += 1;
                 group.weight_running += u64::from(entry.weight);
@@ -387,7 +433,7 @@ impl Queue {
         match &entry.position {
             Position::Held | Position::Blocked | Position::Standing | Position::Open => {}
             Position::Timed(time) => drop(self.timed.remove(&(*time, task))),
-            Position::Ready => drop(group.ready.remove(&(Reverse(entry.priority), task))),
+            Position::Ready => group.leave(entry.lane, Turn::new(task, entry.priority)),
             Position::Parked(slots) | Position::Placed(slots) => {
                 group.running -= 1;
                 group.weight_running -= u64::from(entry.weight);
@@ -401,7 +447,24 @@ impl Queue {
 impl Group {
     /// Of the tasks that wait for their turn.
     pub fn top_priority(&self) -> i32 {
-        self.ready.first().map_or(0, |(Reverse(priority), _)| *priority)
+        self.ready.values().filter_map(BTreeSet::first).min().map_or(0, |turn| turn.priority.0)
+    }
+
+    /// Those whose turn it is: the first of each lane, or with a limit the first of those. One that is
+    /// short of GPUs or memory has no turn.
+    fn heads(&self, bars: &[Bar]) -> impl Iterator<Item = Turn> {
+        let firsts = self.ready.iter().filter_map(|(lane, turns)| {
+            let first = *turns.first()?;
+            lane.bar(first, bars).is_none_or(|bar| bar.cause == Cause::Reading).then_some(first)
+        });
+        let only = self.rules.slots.and_then(|_| firsts.clone().min());
+        firsts.filter(move |&first| only.is_none_or(|only| only == first))
+    }
+
+    fn leave(&mut self, lane: Lane, turn: Turn) {
+        if self.ready.get_mut(&lane).is_some_and(|turns| turns.remove(&turn) && turns.is_empty()) {
+            self.ready.remove(&lane);
+        }
     }
 
     fn take(&mut self, slots: &[u32], task: TaskId) {

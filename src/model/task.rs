@@ -80,8 +80,19 @@ pub struct Place {
     /// Its place among the members of its sweep that run at once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub seat: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub share: Share,
     /// The boot in which it was placed. Version 0.1.0 stored none, and synced each claim instead.
     pub boot: Option<String>,
+}
+
+/// What a run holds of the machine.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    /// As `CUDA_VISIBLE_DEVICES` names them.
+    pub gpus: Vec<String>,
+    /// The reservation that it started with, in bytes.
+    pub memory: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,6 +103,9 @@ pub struct Run {
     pub keeper_pid: i32,
     pub unit: Option<String>,
     pub log_start: u64,
+    /// Its leftovers keep them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gpus: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Option<Usage>,
     /// Zero until the run is over.
@@ -110,8 +124,8 @@ impl Place {
 
 impl Run {
     pub fn new(attempt: u32, started_at: Timestamp) -> Self {
-        let (pid, keeper_pid, unit, log_start, usage, duration, dropped) = Default::default();
-        Self { attempt, started_at, pid, keeper_pid, unit, log_start, usage, duration, dropped }
+        let (pid, keeper_pid, unit, log_start, gpus, usage, duration, dropped) = Default::default();
+        Self { attempt, started_at, pid, keeper_pid, unit, log_start, gpus, usage, duration, dropped }
     }
 }
 

@@ -49,6 +49,11 @@ pub struct TaskView {
     pub priority: i32,
     pub weight: u32,
     pub slot: Option<u32>,
+    /// Those of its last run.
+    #[serde(default)]
+    pub gpus: Vec<String>,
+    /// The bytes of memory that are reserved for it while it runs.
+    pub reserved: Option<u64>,
     pub after: Vec<TaskId>,
     pub attempt: u32,
     pub schedule: Option<String>,
@@ -160,6 +165,8 @@ impl TaskView {
             priority: options.priority,
             weight: options.weight(),
             slot: life.place().and_then(Place::slot),
+            gpus: run.map(|run| run.gpus.clone()).unwrap_or_default(),
+            reserved: None,
             after: options.dependencies().map(|(other, _)| other).collect(),
             attempt: life.attempt,
             schedule: options.schedule.clone(),

@@ -10,6 +10,7 @@ mod hud;
 mod open;
 pub mod outbox;
 mod output;
+mod peaks;
 pub mod schedules;
 mod sweep_tables;
 mod sweeps;

@@ -19,7 +19,7 @@ pub const FILES: [&str; 2] = [FILE, WAL];
 const DRAFT: &str = "bgctl.db.new";
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"bgct");
 /// What each format after the first adds. A new database gets them too.
-const MIGRATIONS: [&[&str]; 1] = [&[include_str!("sweeps.sql")]];
+const MIGRATIONS: [&[&str]; 1] = [&[include_str!("sweeps.sql"), include_str!("peaks.sql")]];
 const FORMAT: i32 = 1 + MIGRATIONS.len() as i32;
 const SCHEMA: [&str; 4] = [
     include_str!("schema.sql"),

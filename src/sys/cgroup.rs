@@ -7,6 +7,8 @@ use std::{fs, io};
 use super::files::unless_missing;
 use super::process::unless_gone;
 
+const ROOT: &str = "/sys/fs/cgroup";
+
 pub struct Cgroup(PathBuf);
 
 /// A cgroup's folder, held open, since systemd removes it as soon as it is empty.
@@ -31,7 +33,7 @@ impl Cgroup {
         let membership =
             unless_gone(fs::read_to_string(format!("/proc/{process}/cgroup")))?.unwrap_or_default();
         let path = membership.lines().find_map(|line| line.strip_prefix("0::"));
-        Ok(path.map(|path| Self(format!("/sys/fs/cgroup{path}").into())))
+        Ok(path.map(|path| Self(format!("{ROOT}{path}").into())))
     }
 
     /// Whether it is that of a unit which a keeper has to itself.
@@ -55,6 +57,20 @@ impl Cgroup {
             memory_peak: self.number("memory.peak", "")?,
             oom_kills: self.number("memory.events", "oom_kill ")?,
         })
+    }
+
+    /// What the tightest limit on the daemon's tasks has left: that of this cgroup, of one above it, or of
+    /// the tasks' slice, which branches off from those. Page cache would give way.
+    pub fn memory_left(&self) -> io::Result<Option<u64>> {
+        let mut left = Vec::new();
+        let above = self.0.ancestors().take_while(|folder| folder.starts_with(ROOT));
+        for cgroup in above.flat_map(|folder| [folder.into(), folder.join("bgctl.slice")]).map(Self) {
+            if let Some(limit) = cgroup.number("memory.max", "")? {
+                let held = |label| cgroup.number("memory.stat", label).map(Option::unwrap_or_default);
+                left.push(limit.saturating_sub(held("anon ")? + held("shmem ")?));
+            }
+        }
+        Ok(left.into_iter().min())
     }
 
     fn read(&self, file: &str) -> io::Result<Option<String>> {

@@ -7,6 +7,7 @@ pub mod child;
 pub mod crash;
 pub mod files;
 pub mod limits;
+pub mod memory;
 pub mod process;
 pub mod signals;
 pub mod world;

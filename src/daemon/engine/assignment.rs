@@ -55,7 +55,7 @@ pub fn new(
         may_have_no_log: options.member.is_some(),
         limits: options.limits,
         own_unit: place.unit.is_some(),
-        slot: place.slots.first().copied(),
+        slot: place.slot(),
     };
     if options.location.is_here() {
         return Ok(assignment);
@@ -79,6 +79,11 @@ fn add_variables(environment: &mut Environment, task: &Task, place: &Place) {
     }
     if place.slots.len() > 1 {
         environment.set("BGCTL_SLOTS", place.slots.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
+    }
+    if !place.share.gpus.is_empty() {
+        environment.set("CUDA_VISIBLE_DEVICES", place.share.gpus.join(","));
+        // nvidia-smi counts in this order. CUDA would put the fastest first.
+        environment.set("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
     }
     if environment.var("PYTHONUNBUFFERED").is_none() {
         environment.set("PYTHONUNBUFFERED", "1");

@@ -22,7 +22,7 @@ use crate::model::location::{Backend, Foreign, Location, ZygoteId};
 use crate::model::machine::Event;
 use crate::model::queue::Obstacle;
 use crate::model::spec::DEFAULT_GRACE;
-use crate::model::task::{Place, State, Task};
+use crate::model::task::{Place, Share, State, Task};
 use crate::protocol::claim;
 use crate::protocol::keeper::Order;
 
@@ -35,10 +35,12 @@ impl Transaction {
     pub(super) fn dispatch(&mut self) -> Result<()> {
         self.dispatched_at = Instant::now();
         self.queue.advance(Timestamp::now());
+        self.take_back_shares()?;
         let mut steps = 0;
         while steps < SLICE && self.dispatch_one()? {
             steps += 1;
         }
+        self.order_readings()?;
         let has_backlog = self.queue.has_backlog();
         for keeper in self.pool.surplus(has_backlog) {
             self.step_keeper(&keeper, &keeper::Event::Dismiss)?;
@@ -53,11 +55,15 @@ impl Transaction {
         Ok(())
     }
 
-    /// When a queued task is due, and when keepers are next to be started.
+    /// When a queued task is due, and when keepers are next to be started or a reading to be taken.
     pub(super) fn next_times(&self) -> (Option<Timestamp>, Option<Instant>) {
         let retry =
             self.hold_up.as_ref().map(|(_, until)| *until).filter(|until| *until > self.dispatched_at);
-        (self.queue.next_time(), retry.into_iter().chain(self.restock.map(|(_, due)| due)).min())
+        let readings = [self.resources.cards.due(), self.resources.memory.due()];
+        let times = [retry, self.restock.map(|(_, due)| due)]
+            .into_iter()
+            .chain(readings.map(|due| due.map(Instant::from)));
+        (self.queue.next_time(), times.flatten().min())
     }
 
     /// It has its turn, and its command is about to start.
@@ -119,14 +125,17 @@ impl Transaction {
     }
 
     /// Returns false if it must wait for room in the pool.
-    fn start(&mut self, task: Task, zygote: Option<ZygoteId>, slots: Vec<u32>) -> Result<bool> {
+    fn start(&mut self, mut task: Task, zygote: Option<ZygoteId>, slots: Vec<u32>) -> Result<bool> {
         let (id, profile) = (task.id, self.profile(&task, zygote));
         if self.pool.has(id) {
             // An earlier run's leftovers would share this one's log, ports and files.
             self.order(id, Order::Stop { grace: DEFAULT_GRACE });
             self.queue.park(id, slots);
-        } else if let Some(keeper) = self.pool.idle_for(profile, task.options.batch) {
-            self.place(task, keeper, profile, slots)?;
+            return Ok(true);
+        }
+        let Some(share) = self.share_for(&mut task)? else { return Ok(true) };
+        if let Some(keeper) = self.pool.idle_for(profile, task.options.batch) {
+            self.place(&mut task, keeper, profile, slots, share.clone())?;
         } else if self.pool.reserve_spare(profile, id) {
             self.queue.park(id, slots);
         } else if self.pool.may_launch() {
@@ -135,12 +144,22 @@ impl Transaction {
         } else {
             return Ok(false);
         }
+        if task.life.end().is_none() {
+            self.hold_share(&task, share);
+        }
         Ok(true)
     }
 
-    fn place(&mut self, mut task: Task, keeper: String, profile: Profile, slots: Vec<u32>) -> Result<()> {
+    fn place(
+        &mut self,
+        task: &mut Task,
+        keeper: String,
+        profile: Profile,
+        slots: Vec<u32>,
+        share: Share,
+    ) -> Result<()> {
         let Some(environment) = self.store.environment(task.id)? else {
-            return self.step(&mut task, Event::Refused("the database cannot read its environment".into()));
+            return self.step(task, Event::Refused("the database cannot read its environment".into()));
         };
         let stands_in = self.pool.get(&keeper).and_then(|keeper| keeper.stands_in.as_ref());
         if let (Some(cause), Location::Here(Backend::Systemd)) = (stands_in, &task.options.location) {
@@ -153,19 +172,20 @@ impl Transaction {
             Profile::Zygote(_, Some(_)) => Some(scope_name(&self.host.paths, &keeper)),
         };
         let seat = task.options.sweep().and_then(|sweep| self.queue.seats(sweep)?.of(task.id));
-        let place = Place { keeper: keeper.clone(), unit, slots, seat, boot: Some(self.host.boot.clone()) };
+        let place =
+            Place { keeper: keeper.clone(), unit, slots, seat, share, boot: Some(self.host.boot.clone()) };
         if needs_driver(&task.job, &task.options) {
             self.refresh_settings();
         }
-        let assignment = match assignment::new(self, &task, &place, profile, environment) {
+        let assignment = match assignment::new(self, task, &place, profile, environment) {
             Ok(assignment) => Box::new(assignment),
             Err(error) => {
                 self.hold_up_starts(error.message.clone());
-                return self.step(&mut task, Event::FalseStart(error.message));
+                return self.step(task, Event::FalseStart(error.message));
             }
         };
         let run = RunId { task: task.id, number: assignment.run };
-        self.step(&mut task, Event::Placed(place))?;
+        self.step(task, Event::Placed(place))?;
         self.step_keeper(&keeper, &keeper::Event::Assign(run, task.options.batch))?;
         self.effects.push(Effect::Order { keeper, order: Order::Run(assignment) });
         if profile.is_plain() && self.restock.is_none() {

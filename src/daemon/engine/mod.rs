@@ -12,6 +12,7 @@ mod keepers;
 mod mirror;
 pub mod posting;
 mod recovery;
+mod resources;
 mod settings;
 mod subscriptions;
 mod sweeps;

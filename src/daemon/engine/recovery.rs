@@ -12,7 +12,7 @@ use crate::model::claim::{Claim, Status};
 use crate::model::keeper::{Keeper, Origin, RunId};
 use crate::model::machine::Event;
 use crate::model::outcome::Phase;
-use crate::model::task::{Place, State, Task};
+use crate::model::task::{Place, Share, State, Task};
 use crate::protocol::zygote;
 use crate::store::tasks::Filter;
 
@@ -51,6 +51,7 @@ impl Transaction {
                 self.pool.insert(name.clone(), Keeper::unplaced(self.origin(None, status), status));
             }
         }
+        self.recover_shares()?;
         // Nothing says when these were to start. Those that run go on to their end.
         for (id, damage) in unreadable {
             self.apply(id, Event::Refused(damage))?;
@@ -84,7 +85,14 @@ impl Transaction {
         let (slots, boot) = (claim.slot.into_iter().collect(), Some(claim.boot.clone()));
         self.step(
             task,
-            Event::Placed(Place { keeper: keeper.to_owned(), unit: None, slots, seat: None, boot }),
+            Event::Placed(Place {
+                keeper: keeper.to_owned(),
+                unit: None,
+                slots,
+                seat: None,
+                share: Share::default(),
+                boot,
+            }),
         )
     }
 

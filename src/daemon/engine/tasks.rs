@@ -37,6 +37,7 @@ impl Transaction {
         for task in &tasks {
             self.queue.update(task, now);
             self.hold_zygote(task);
+            self.inherit_peaks(task)?;
             match failed_dependency {
                 Some(other) => self.queue.doom(task.id, other),
                 None if has_to_wait => self.add_event(task.id, Happening::Queued)?,
@@ -70,6 +71,7 @@ impl Transaction {
 
     pub(super) fn step(&mut self, task: &mut Task, event: Event) -> Result<()> {
         let (now, earlier) = (Timestamp::now(), task.life.clone());
+        self.learn_from(task, &event)?;
         let consequences = machine::step(&mut task.life, &task.options, event, now);
         if let Some((at, outcome)) = task.life.end().filter(|_| earlier.end().is_none())
             && *self.store.span(task.id).end() != task.id

@@ -15,11 +15,13 @@ use crate::backend::manager::Scope;
 use crate::config::paths::Paths;
 use crate::error::{Error, Result};
 use crate::model::TaskId;
+use crate::model::bytes::Bytes;
 use crate::model::change::Change;
 use crate::model::keeper::Profile;
 use crate::model::location::{Foreign, ZygoteId};
 use crate::model::pool::Pool;
 use crate::model::queue::{Group, Queue};
+use crate::model::resources::Resources;
 use crate::model::task::Task;
 use crate::protocol::keeper::Order;
 use crate::protocol::log;
@@ -74,12 +76,20 @@ pub enum Effect {
     Send(Lane),
     /// This row of the outbox has yet to be given its channels.
     Judge(u64),
+    /// With nvidia-smi, which is looked for on this `PATH` first.
+    ReadGpus(Option<Bytes>),
+    /// What is available and, unless that is `plenty`, what the tasks of these keepers have used.
+    ReadMemory {
+        keepers: Vec<(TaskId, i32)>,
+        plenty: u64,
+    },
 }
 
 pub struct Transaction {
     pub(super) store: Store,
     pub(super) queue: Queue,
     pub(super) pool: Pool,
+    pub(super) resources: Resources,
     pub(super) settings: SettingsFile,
     pub(super) waiters: Waiters,
     pub(super) host: Host,
@@ -106,6 +116,7 @@ impl Transaction {
             store,
             queue: Queue::default(),
             pool: Pool::new(host.most_keepers),
+            resources: Resources::default(),
             settings: SettingsFile::default(),
             waiters: Waiters::default(),
             host,
@@ -215,6 +226,8 @@ impl Transaction {
     pub(super) fn refresh_settings(&mut self) {
         if self.settings.refresh(&self.host.paths.config) {
             self.changes.push(Change::Settings);
+            // There may be other GPUs now.
+            self.is_dispatch_due = true;
         }
     }
 

@@ -81,6 +81,12 @@ pub fn command_for(options: &Options, folder: &Folder, indexes: Option<&str>) ->
     // Slurm counts whole CPUs, mebibytes and minutes.
     sbatch.args(cpus.map(|cpus| format!("--cpus-per-task={}", cpus.ceil())));
     sbatch.args(memory.map(|bytes| format!("--mem={}M", bytes.div_ceil(1 << 20))));
+    let has_gpus = has("--gpus")
+        || has("-G")
+        || ["--gres", "--tres-per-task"]
+            .iter()
+            .any(|option| value_of(option, arguments).is_some_and(|list| list.contains("gpu")));
+    sbatch.args((options.gpus > 0 && !has_gpus).then(|| format!("--gpus={}", options.gpus)));
     sbatch.args(options.timeout.map(|time| format!("--time={}", time.as_millis().div_ceil(60_000))));
     sbatch.args(options.gentle.then_some("--nice"));
     sbatch.args(arguments);
