@@ -45,7 +45,7 @@ pub struct TaskOptions {
     pub name: Option<String>,
     /// The folder to run in [default: the current one]
     #[arg(long, value_name = "DIR")]
-    #[schemars(description = "the folder to run in; default: yours")]
+    #[schemars(description = "its folder; default: yours")]
     pub cwd: Option<PathBuf>,
     /// Set a variable, on top of the current environment
     #[arg(long, short, value_name = "K=V")]
@@ -124,7 +124,7 @@ pub struct TaskOptions {
 
     /// Where people hear of it: hud, none, or a channel of the settings; may be repeated
     #[arg(long, value_name = "CHANNEL", help_heading = PEOPLE)]
-    #[schemars(description = "channels on which people hear of its end")]
+    #[schemars(description = "channels that tell people of its end")]
     pub post_to: Vec<String>,
     /// Which ends are posted [default: all]
     #[arg(long, value_name = "ENDS", help_heading = PEOPLE)]
@@ -146,11 +146,11 @@ pub struct TaskOptions {
     /// The group to queue in: "default" has no limit, "queue" has one slot
     #[arg(long, short, value_parser = label, help_heading = QUEUE)]
     #[serde(deserialize_with = "from_json::label")]
-    #[schemars(description = "queue in this group; 'queue' runs one task at a time")]
+    #[schemars(description = "its group; 'queue' runs one task at a time")]
     pub group: Option<String>,
     /// Higher goes first [default: 0]
     #[arg(long, short, value_name = "N", allow_negative_numbers = true, help_heading = QUEUE)]
-    #[schemars(description = "higher leaves the queue first; default 0")]
+    #[schemars(description = "higher starts first; default 0")]
     pub priority: Option<i32>,
     /// How many of its group's slots it takes [default: 1]
     #[arg(long, value_name = "N", help_heading = QUEUE)]
@@ -177,7 +177,7 @@ pub struct TaskOptions {
     pub at: Option<String>,
     /// After a failure or a timeout, try again up to N times, waiting 1 s, 2 s, 4 s and so on
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=MOST_RETRIES), help_heading = QUEUE)]
-    #[schemars(range(max = MOST_RETRIES), description = "try again up to this often after a failure or timeout")]
+    #[schemars(range(max = MOST_RETRIES), description = "more tries after a failure or timeout")]
     pub retries: Option<u32>,
 
     /// Give it low CPU and I/O priority
@@ -186,7 +186,7 @@ pub struct TaskOptions {
     pub gentle: bool,
     /// Wait for this many whole GPUs, and name them in CUDA_VISIBLE_DEVICES
     #[arg(long, value_name = "N", help_heading = RESOURCES)]
-    #[schemars(description = "GPUs to wait for and take")]
+    #[schemars(description = "GPUs to take")]
     pub gpus: Option<u32>,
     /// Wait until this much memory is available; 0 is none [default: learnt, in a sweep or a limited group]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = RESOURCES)]
@@ -195,7 +195,7 @@ pub struct TaskOptions {
     /// The most memory that it may use
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = RESOURCES)]
     #[serde(deserialize_with = "from_json::size")]
-    #[schemars(with = "String", description = "a memory limit, such as 512M or 4G")]
+    #[schemars(with = "String", description = "a limit, such as 512M or 4G")]
     pub memory: Option<u64>,
     /// The most CPUs' worth of time that it may use
     #[arg(long, value_name = "N", value_parser = finite, help_heading = RESOURCES)]
@@ -213,7 +213,7 @@ pub struct TaskOptions {
     pub backend: Option<Backend>,
     /// An argument for sbatch; may be repeated
     #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = PLACE)]
-    #[schemars(description = "arguments for sbatch, such as -pgpu")]
+    #[schemars(description = "arguments for sbatch")]
     pub slurm: Vec<String>,
     /// Run and queue it on this host, through ssh; only --env and --cwd travel
     #[arg(long, value_name = "HOST", value_parser = label, help_heading = PLACE)]

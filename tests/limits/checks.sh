@@ -86,3 +86,42 @@ share=$({ ticks; sleep 2; ticks; } | awk '{ print int(100 * ($3 - $1) / ($3 - $1
 systemctl --user stop desktop
 bgctl stop "$gentle" >/dev/null 2>&1
 expect "--gentle gives way to the desktop, and takes $share%" "$gentle" "$share < 20"
+
+# A limit on the tasks' slice stands for a small machine, since filling all of an emulated one takes minutes.
+systemctl --user set-property --runtime bgctl.slice MemoryMax=120M MemorySwapMax=0
+bgctl group set four --slots 4 >/dev/null
+third='exec python3 -Sc "
+import fcntl
+memory = b\"x\" * (40 << 20)
+fcntl.flock(open(\"gate\"), fcntl.LOCK_SH)"'
+exec {gate}>gate
+
+# four WHAT JQ_WHILE_HELD JQ_AT_THE_END [OPTION...] starts four of it, which keep their memory until the
+# first condition holds.
+four() {
+  local ids=() deadline=$((SECONDS + 60))
+  holds() { bgctl list --json "${ids[@]}" | jq -e "$1" >/dev/null; }
+  flock "$gate"
+  for _ in 1 2 3 4; do
+    ids+=("$(bgctl run --group four "${@:4}" -c "$third")")
+  done
+  until holds "$2" || ((SECONDS > deadline)); do sleep 0.2; done
+  flock --unlock "$gate"
+  bgctl wait --timeout 1m "${ids[@]}" >/dev/null 2>&1 || true
+  if ((SECONDS > deadline)) || ! holds "$3"; then
+    echo "FAILED: $1"
+    bgctl list --json "${ids[@]}"
+    exit 1
+  fi
+  echo "ok: $1"
+}
+expect "a command that takes a third of the memory completes alone" "$(bgctl run -c "$third")" '.state == "completed"'
+four "four of it in a four-slot group take turns, with no size given" \
+  'map(.state) == ["running", "running", "queued", "queued"] and (.[2].waiting_for | contains("learnt"))' \
+  'all(.state == "completed")'
+four "without reservations, they are killed" 'any(.reason == "oom")' 'any(.reason == "oom")' --reserve 0
+
+# An attempt at 48 MiB is killed, and the next says what it was given.
+retried=$(bgctl run --group four --memory 48M --retries 1 -c \
+  "test -e ~/again || { touch ~/again; exec ${hog[*]}; }; bgctl status --json \$BGCTL_TASK_ID | jq .reserved")
+expect "an OOM kill doubles the reservation" "$retried" '.output | tonumber | . > (80 | mib) and . < (100 | mib)'

@@ -173,3 +173,13 @@ fn a_bad_gpus_setting_names_its_line() {
         assert!(bg.fails(&["run", "true"], 1).contains("line 2: "), "{bad}");
     }
 }
+
+#[test]
+fn each_member_of_a_sweep_has_a_gpu_to_itself() {
+    let bg = Instance::with_settings("gpus = [0, 1]");
+    let line = "mkdir gpu$CUDA_VISIBLE_DEVICES && sleep 0.0{n} && rmdir gpu$CUDA_VISIBLE_DEVICES";
+    let sweep = bg.ok(&["sweep", "-j", "8", "--gpus", "1", "--param", "n=1..30", "-c", line]);
+    bg.kill_daemon();
+    bg.wait(sweep.trim());
+    assert_eq!(bg.status(sweep.trim())["members"]["completed"], 30);
+}

@@ -91,3 +91,36 @@ time.sleep(1)";
     let waiting_for = await_wait(&bg, &run(), "learnt");
     assert!((40.0..80.0).contains(&mebibytes(&waiting_for)), "{waiting_for}");
 }
+
+#[test]
+fn a_sweep_learns_from_a_member_that_still_runs_and_its_rerun_remembers() {
+    let bg = Instance::new();
+    reserve_all(&bg);
+    bg.gate("small");
+    let line = format!("case {{n}} in 1) {HOG} | sleep 999 ;; 2) read <small ;; esac");
+    let sweep = bg.ok(&["sweep", "-j", "2", "--param", "n=1..3", "-c", &line]).trim().to_owned();
+    let member = |number: u64| (sweep.parse::<u64>().unwrap() + number).to_string();
+    until("the large member holds what it has used", || {
+        bg.status(&member(1))["reserved"].as_u64().filter(|&bytes| bytes > 35 << 20)
+    });
+    bg.open_gate("small");
+    bg.wait(&member(2));
+    await_wait(&bg, &member(3), "learnt");
+
+    bg.ok(&["stop", &sweep]);
+    let rerun = bg.ok(&["rerun", &sweep]);
+    let waiting_for = until("the sweep says what holds it", || {
+        bg.status(rerun.trim())["waiting_for"]
+            .as_str()
+            .filter(|text| text.contains("learnt"))
+            .map(String::from)
+    });
+    assert!((40.0..48.0).contains(&mebibytes(&waiting_for)), "{waiting_for}");
+}
+
+#[test]
+fn tiny_members_reserve_nothing() {
+    let bg = Instance::new();
+    reserve_all(&bg);
+    assert_eq!(bg.wait(bg.ok(&["sweep", "-j", "2", "--param", "n=1..20", "--", "echo", "{n}"]).trim()), 0);
+}

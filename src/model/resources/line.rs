@@ -72,6 +72,8 @@ impl Need {
 impl Lane {
     pub fn bar(self, turn: Turn, bars: &[Bar]) -> Option<Bar> {
         let applies = |bar: &&Bar| match bar.scope {
+            // A group that stands still for a reading may hide an earlier waiter of any lane.
+            _ if bar.cause == Cause::Reading => self != Self::default(),
             Scope::Gpus(fewest) => self.gpus >= fewest,
             Scope::Memory => self.has_reservation,
         };
