@@ -243,7 +243,7 @@ impl Queue {
                 is_unchanged && !group.rules.paused && !group.admits(entry.weight)
             })
         };
-        self.bars.retain(|bar| bar.cause == Cause::Shortage && lacks_slot(bar.waiter));
+        self.bars.retain(|bar| bar.keeps_place() && lacks_slot(bar.waiter));
     }
 
     /// It does nothing to a task that has changed since it was parked.

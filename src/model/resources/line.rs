@@ -69,6 +69,13 @@ impl Need {
     }
 }
 
+impl Bar {
+    /// Whether it may stand without another try. One that lets smaller tasks pass may be out of date by then.
+    pub fn keeps_place(&self) -> bool {
+        self.cause == Cause::Shortage && matches!(self.scope, Scope::Gpus(1) | Scope::Memory)
+    }
+}
+
 impl Lane {
     pub fn bar(self, turn: Turn, bars: &[Bar]) -> Option<Bar> {
         let applies = |bar: &&Bar| match bar.scope {
