@@ -163,7 +163,7 @@ impl Transaction {
         };
         let stands_in = self.pool.get(&keeper).and_then(|keeper| keeper.stands_in.as_ref());
         if let (Some(cause), Location::Here(Backend::Systemd)) = (stands_in, &task.options.location) {
-            return self.step(&mut task, Event::Refused(format!("cannot use systemd: {cause}")));
+            return self.step(task, Event::Refused(format!("cannot use systemd: {cause}")));
         }
         let unit = match profile {
             _ if stands_in.is_some() => None,

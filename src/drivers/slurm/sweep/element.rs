@@ -147,7 +147,7 @@ fn end_attempt(life: &mut Life, options: &Options, outcome: Outcome, at: Timesta
         run.duration = between(run.started_at, at);
     }
     let report = Report { attempt, outcome: Some(outcome), ..*life.report.take().unwrap_or_default() };
-    let (keeper, unit, slots, seat, boot) = Default::default();
-    life.state = State::Running(Place { keeper, unit, slots, seat, boot });
+    let (keeper, unit, slots, seat, share, boot) = Default::default();
+    life.state = State::Running(Place { keeper, unit, slots, seat, share, boot });
     machine::step(life, options, Event::Abandoned { rebooted: false, report: Some(report.into()) }, at);
 }
