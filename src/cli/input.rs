@@ -60,6 +60,8 @@ pub fn check(job: &Job, options: &TaskOptions) -> Result<()> {
         .iter()
         .map(String::as_str)
         .chain(variables.iter().map(|text| &**text))
+        // Text with spaces may be a script, which has descriptors of its own.
+        .filter(|word| !word.contains(char::is_whitespace) && !words.is_empty())
         .filter_map(descriptor)
         .collect();
     if let Some((path, _)) = named.iter().find(|(path, number)| *number > 2 && Path::new(path).exists()) {

@@ -26,7 +26,7 @@ use crate::model::spec::Submission;
 use crate::model::view::TaskView;
 use crate::model::{Inbox, TaskId};
 use crate::protocol::requests::{PAGE, Show, Submit, Submitted};
-use crate::protocol::wire::{Envelope, LARGEST_REQUEST, Request};
+use crate::protocol::wire::{Call, Envelope, LARGEST_REQUEST, Request};
 use crate::protocol::{SOCKET, to_line};
 use crate::sys::crash;
 
@@ -47,6 +47,8 @@ pub struct Client {
     /// The caller's own.
     pub inbox: Inbox,
     connection: Option<BufReader<SharedSocket>>,
+    /// Of the last connection.
+    daemon_pid: i32,
     canceller: Canceller,
 }
 
@@ -86,7 +88,7 @@ impl Drop for Client {
 impl Client {
     /// It connects on the first call.
     pub fn new(paths: Paths, inbox: Inbox) -> Self {
-        Self { paths, inbox, connection: None, canceller: Canceller::default() }
+        Self { paths, inbox, connection: None, daemon_pid: 0, canceller: Canceller::default() }
     }
 
     pub fn from_env() -> Result<Self> {
@@ -175,19 +177,25 @@ impl Client {
             origin: request.needs_origin().then(zygote::origin).transpose()?,
             request,
         };
+        if matches!(envelope.request, Call::Rerun(_) | Call::DryRun(_)) {
+            zygote::look_around(&mut envelope)?;
+        }
         let (mut quick_deaths, mut zygotes) = (0, 0);
         while quick_deaths < MOST_QUICK_DEATHS {
             let began = Instant::now();
+            if !self.connect_if_running()? {
+                self.launch_daemon()?;
+                self.connect_if_running()?;
+            }
+            if let Some(origin) = &mut envelope.origin {
+                origin.world.confinement.note_landlock(self.daemon_pid);
+            }
             envelope.patience = deadline.map(|deadline| deadline.saturating_duration_since(began));
             let line = to_line(&envelope);
             if line.len() > LARGEST_REQUEST {
                 return Err(Error::usage(
                     "the request is larger than the limit of 64 MiB; send less at once",
                 ));
-            }
-            if !self.connect_if_running()? {
-                self.launch_daemon()?;
-                self.connect_if_running()?;
             }
             if let Some(reply) = self.exchange(&line, envelope.patience) {
                 match serde_json::from_slice(&reply).context("cannot read the daemon's reply")? {
@@ -240,7 +248,9 @@ impl Client {
 
     fn adopt(&mut self, socket: UnixStream) -> Result<()> {
         // The request carries the caller's environment.
-        if peer(&socket)?.uid() != rustix::process::geteuid().as_raw() {
+        let daemon = peer(&socket)?;
+        self.daemon_pid = daemon.pid();
+        if daemon.uid() != rustix::process::geteuid().as_raw() {
             return Err(Error::failed(format!(
                 "{} belongs to another user; set HOME or BGCTL_HOME",
                 self.paths.state.display()

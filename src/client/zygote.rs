@@ -7,16 +7,17 @@ use crate::error::{Context, Error, Result};
 use crate::model::location::ZygoteId;
 use crate::programs;
 use crate::protocol::wire::{Call, Envelope, Origin};
-use crate::sys::world::World;
+use crate::sys::world::{self, World};
 
 pub fn origin() -> Result<Box<Origin>> {
     let world = World::own().context("cannot tell from /proc what confines this process")?;
-    Ok(Box::new(Origin { world, program: Default::default(), findings: Default::default() }))
+    Ok(Box::new(Origin { world, mount_table: 0, program: Default::default(), findings: Default::default() }))
 }
 
 /// Adds what the daemon would have looked up, could it see these files.
 pub fn look_around(Envelope { origin, request, .. }: &mut Envelope) -> Result<()> {
     if let Some(origin) = origin {
+        origin.mount_table = world::mount_table().context("cannot read the table of mounts")?;
         origin.program = paths::program("bgctld")?.into();
         if let Call::Submit(submit) = request {
             origin.findings = programs::look_for(&submit.0)?;

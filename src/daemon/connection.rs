@@ -97,6 +97,13 @@ async fn answer(caller: &mut Caller, line: Vec<u8>, seat: &descriptors::Seat) ->
         engine.end(Ending::Stop);
     }
     drop(line);
+    // A daemon in a container cannot tell that it is one, but for a client from outside.
+    if caller.is_outside()
+        && envelope.as_ref().is_ok_and(|envelope| envelope.repeats < MOST_HAND_OVERS)
+        && caller.transact(|tx| tx.has_pending_work()).await == Ok(false)
+    {
+        engine.end(Ending::Stop);
+    }
     if engine.is_ending() {
         return None;
     }
@@ -139,10 +146,9 @@ fn is_for_another_daemon(envelope: &serde_json::Result<Envelope>, line: &[u8], c
     match envelope {
         Ok(Envelope { version, .. }) if is_newer(version) => true,
         Ok(Envelope { repeats: MOST_HAND_OVERS.., .. }) => false,
-        // A client outside the daemon's process namespace has no pid in it.
         Ok(_)
             if caller.parts.home.is_sandboxed
-                && caller.pid.is_none_or(|pid| pid == 0 || !world::is_sandboxed(pid)) =>
+                && (caller.is_outside() || !caller.pid.is_some_and(world::is_sandboxed)) =>
         {
             true
         }

@@ -39,6 +39,8 @@ pub struct Foreign {
     pub world: World,
     /// What confined it, if more than its groups differed. Such a task never runs without a zygote.
     pub confinement: Option<String>,
+    /// Tells whether a later caller is confined alike.
+    pub shape: u64,
     /// Where `bgctld` is in that world, for drivers.
     pub program: Bytes,
 }

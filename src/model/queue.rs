@@ -207,10 +207,12 @@ impl Queue {
                 _ => seats.leave(id),
             }
             if life.end().is_some() {
-                seats.members.remove(&id)
+                seats.members.remove(&id);
+                seats.retrying.remove(&id);
             } else {
-                seats.members.insert(id)
-            };
+                seats.members.insert(id);
+                seats.retrying.extend((life.attempt > 1).then_some(id));
+            }
             self.stirred.insert(sweep);
         }
     }

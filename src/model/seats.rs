@@ -14,6 +14,8 @@ pub struct Seats {
     pub members: BTreeSet<TaskId>,
     /// Those that wait for nothing but a seat.
     pub standing: BTreeSet<TaskId>,
+    /// Those that have failed an attempt, and have another.
+    pub retrying: BTreeSet<TaskId>,
     taken: HashMap<TaskId, u32>,
     /// The free seats are these, and all from `first_unused` on.
     freed: BTreeSet<u32>,

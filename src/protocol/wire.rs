@@ -55,7 +55,9 @@ pub struct Envelope<R = Call> {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Origin {
     pub world: World,
-    /// These two once the daemon has asked for a zygote: where `bgctld` is in that world, and what is missing there.
+    /// The rest only for a rerun, or once the daemon has asked for a zygote.
+    pub mount_table: u64,
+    /// Where `bgctld` is in that world.
     pub program: Bytes,
     pub findings: Findings,
 }

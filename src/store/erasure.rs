@@ -4,6 +4,7 @@
 //! left behind when it moved a row between pages.
 
 use std::fs::{self, File};
+use std::time::Duration;
 
 use rustix::fs::{FallocateFlags, fallocate};
 use serde::Serialize;
@@ -15,6 +16,8 @@ use crate::model::change::Change;
 use crate::sys::crash;
 use crate::sys::files::free_disk;
 
+/// For a lock that another program holds, as rusqlite has it by default.
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 /// The flag shares its commit with the deletion, so a crash only puts the erasure off.
 const SET_UP: &str = "
     PRAGMA secure_delete = ON;
@@ -61,8 +64,11 @@ impl Store {
         }
         crash::point("daemon-before-erasure");
         let length = fs::metadata(WAL).context(format_args!("cannot find {WAL}"))?.len();
-        let is_blocked = self.row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
-        if is_blocked == Some(true) {
+        // A backup may read for long, and the daemon's one thread must not wait for it.
+        self.connection.busy_timeout(Duration::ZERO)?;
+        let is_blocked = self.row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+        self.connection.busy_timeout(LOCK_PATIENCE)?;
+        if is_blocked? == Some(true) {
             return Ok(());
         }
         self.connection.execute("DELETE FROM flags WHERE name = 'erasure due'", [])?;

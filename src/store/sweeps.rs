@@ -171,7 +171,7 @@ impl Store {
         if phase.is_end() {
             self.changed(Change::Ended(id));
         }
-        let sql = "INSERT INTO members VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET state = ?2, life = ?3";
+        let sql = "INSERT INTO members (id, state, life) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET state = ?2, life = ?3";
         self.write(Change::Task(id), sql, (id, phase.to_string(), to_json(&task.life))).map(drop)
     }
 
@@ -220,6 +220,19 @@ impl Store {
     pub fn member_states(&self, ids: RangeInclusive<TaskId>) -> Result<Vec<(TaskId, Phase)>> {
         let sql = "SELECT id, state FROM members WHERE id BETWEEN ? AND ? ORDER BY id";
         self.rows(sql, [ids.start(), ids.end()], |row| Ok((row.get(0)?, phase(row, 1))))
+    }
+
+    /// Those among `ids` that completed, or were stopped by themselves.
+    pub fn members_done(&self, ids: RangeInclusive<TaskId>) -> Result<Vec<TaskId>> {
+        let sql = "SELECT id FROM members WHERE id BETWEEN ? AND ?
+                   AND (state = 'completed' OR (state = 'stopped' AND json_valid(life) AND life ->> 'is_withdrawn'))";
+        self.rows(sql, [ids.start(), ids.end()], |row| row.get(0))
+    }
+
+    /// Those among `ids` that were rerun by themselves.
+    pub fn members_rerun(&self, ids: RangeInclusive<TaskId>) -> Result<Vec<TaskId>> {
+        let sql = "SELECT id FROM members WHERE id BETWEEN ? AND ? AND rerun_as IS NOT NULL";
+        self.rows(sql, [ids.start(), ids.end()], |row| row.get(0))
     }
 
     /// The commonest first.

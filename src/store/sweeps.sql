@@ -28,7 +28,7 @@ CREATE TABLE sweep_failures (
 ) STRICT, WITHOUT ROWID;
 
 -- A member has no row until its turn comes, or something is asked of it alone.
-CREATE TABLE members (id INTEGER PRIMARY KEY, state TEXT NOT NULL, life TEXT NOT NULL) STRICT;
+CREATE TABLE members (id INTEGER PRIMARY KEY, state TEXT NOT NULL, life TEXT NOT NULL, rerun_as INTEGER) STRICT;
 CREATE INDEX members_unfinished ON members (id) WHERE state IN ('queued', 'running', 'paused');
 CREATE TRIGGER member_removed AFTER DELETE ON members BEGIN
     DELETE FROM journal_progress WHERE task = old.id;

@@ -223,12 +223,23 @@ impl Store {
     }
 
     pub fn save_replacement(&mut self, task: TaskId, rerun: TaskId) -> Result<()> {
-        self.write(Change::Task(task), "UPDATE tasks SET rerun_as = ? WHERE id = ?", [rerun, task]).map(drop)
+        if let Some(sweep) = self.sweep_of(task) {
+            // It may have had no row.
+            let member = self.member(sweep, task)?;
+            self.save_member(sweep, &member, member.life.phase())?;
+        }
+        let sql = format!("UPDATE {} SET rerun_as = ? WHERE id = ?", self.table_of(task));
+        self.write(Change::Task(task), &sql, [rerun, task]).map(drop)
     }
 
     /// The task's latest rerun.
     pub fn replacement(&self, task: TaskId) -> Result<Option<TaskId>> {
-        Ok(self.row("SELECT rerun_as FROM tasks WHERE id = ?", [task], |row| row.get(0))?.flatten())
+        let sql = format!("SELECT rerun_as FROM {} WHERE id = ?", self.table_of(task));
+        Ok(self.row(&sql, [task], |row| row.get(0))?.flatten())
+    }
+
+    fn table_of(&self, task: TaskId) -> &'static str {
+        if self.sweep_of(task).is_some() { "members" } else { "tasks" }
     }
 
     pub fn matches(&self, filter: Filter, task: TaskId) -> Result<bool> {

@@ -1,11 +1,13 @@
 //! A process's world: its groups, namespaces and confinement. A child inherits these, and no message
 //! can carry them.
 
+use std::hash::{Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::{fs, io};
 
 use nix::unistd::{Gid, Group};
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
 
 use super::files::unless_missing;
 
@@ -27,14 +29,16 @@ pub struct Confinement {
     mounts: Option<u64>,
     network: Option<u64>,
     users: Option<u64>,
+    host_name: Option<u64>,
+    ipc: Option<u64>,
     root: (u64, u64),
     restrictions: Restrictions,
 }
 
-/// Landlock does not show, but needs `no_new_privileges`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 struct Restrictions {
     no_new_privileges: bool,
+    may_be_landlocked: bool,
     seccomp_filters: u64,
     capability_bound: u64,
     /// One that is enforced.
@@ -50,6 +54,8 @@ impl World {
             mounts: own("mnt")?,
             network: own("net")?,
             users: own("user")?,
+            host_name: own("uts")?,
+            ipc: own("ipc")?,
             root: (root.dev(), root.ino()),
             restrictions: Restrictions::of("self")?,
         };
@@ -70,15 +76,36 @@ impl World {
 impl Confinement {
     /// What holds a process here and would not hold one in `other`, for a message.
     pub fn beyond(&self, other: &Self) -> Option<&'static str> {
+        self.differences(other).next().or_else(|| self.restrictions.beyond(&other.restrictions))
+    }
+
+    /// The same for two sandboxes that were set up alike beside `other`, given the [`mount_table`] of each.
+    pub fn shape(&self, other: &Self, mount_table: u64) -> u64 {
+        let mut shape = XxHash3_64::with_seed(mount_table);
+        (self.differences(other).collect::<Vec<_>>(), &self.restrictions).hash(&mut shape);
+        shape.finish()
+    }
+
+    /// Landlock shows only in what it forbids, such as looking into a process outside it.
+    pub fn note_landlock(&mut self, outsider: i32) {
+        let is_denied = || {
+            namespace(&outsider.to_string(), "mnt")
+                .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+        };
+        self.restrictions.may_be_landlocked = self.restrictions.no_new_privileges && is_denied();
+    }
+
+    fn differences(&self, other: &Self) -> impl Iterator<Item = &'static str> + use<> {
         let differences = [
             (self.processes != other.processes, "another process namespace"),
             (self.mounts != other.mounts, "another mount namespace"),
             (self.network != other.network, "another network namespace"),
             (self.users != other.users, "another user namespace"),
+            (self.host_name != other.host_name, "another UTS namespace"),
+            (self.ipc != other.ipc, "another IPC namespace"),
             (self.root != other.root, "another root folder"),
         ];
-        let difference = differences.into_iter().find_map(|(differs, name)| differs.then_some(name));
-        difference.or_else(|| self.restrictions.beyond(&other.restrictions))
+        differences.into_iter().filter_map(|(differs, name)| differs.then_some(name))
     }
 }
 
@@ -94,6 +121,7 @@ impl Restrictions {
         let label = fs::read_to_string(format!("/proc/{process}/attr/current")).ok();
         Ok(Self {
             no_new_privileges: field("NoNewPrivs:", 10) > 0,
+            may_be_landlocked: false,
             // Linux counts them from 5.9 on.
             seccomp_filters: field("Seccomp_filters:", 10).max(field("Seccomp:", 10).min(1)),
             capability_bound: field("CapBnd:", 16),
@@ -109,6 +137,7 @@ impl Restrictions {
             (self.no_new_privileges && !other.no_new_privileges, "a ban on new privileges"),
             (other.capability_bound & !self.capability_bound != 0, "fewer capabilities"),
             (has_own_profile, "an AppArmor profile"),
+            (self.may_be_landlocked, "rules of Landlock"),
         ];
         differences.into_iter().find_map(|(differs, name)| differs.then_some(name))
     }
@@ -126,6 +155,17 @@ pub fn is_sandboxed(pid: i32) -> bool {
         // Anyone may read this, and only root another's namespaces.
         || differs(process, |process| fs::read(format!("/proc/{process}/uid_map")))
         || ["mnt", "net"].iter().any(|kind| differs(process, |process| namespace(process, kind)))
+}
+
+/// A digest of what is mounted where, and how, without the numbers that differ each time.
+pub fn mount_table() -> io::Result<u64> {
+    let (table, mut digest) = (fs::read("/proc/self/mountinfo")?, XxHash3_64::new());
+    for mount in table.split(|&byte| byte == b'\n') {
+        let fields = || mount.split(|&byte| byte == b' ');
+        let file_system = fields().skip_while(|field| *field != b"-").take(2);
+        fields().skip(3).take(3).chain(file_system).for_each(|field| field.hash(&mut digest));
+    }
+    Ok(digest.finish())
 }
 
 fn namespace(process: &str, kind: &str) -> io::Result<u64> {

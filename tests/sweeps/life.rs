@@ -236,3 +236,46 @@ fn a_member_has_a_log_file_once_it_prints_and_its_retry_adds_to_it() {
     assert_eq!((bg.log("2"), bg.log("3")), (String::new(), "again\nagain\n".into()));
     assert_eq!(fs::read_dir(bg.home.join("logs")).unwrap().count(), 1);
 }
+
+#[test]
+fn members_that_are_being_retried_count_towards_max_fails() {
+    let bg = Instance::new();
+    let id = sweep(&bg, "-j 1 --max-fails 1 --retries 1 --param n=1..200", "echo {n} >>ran; false");
+    assert_eq!((bg.wait(&id), bg.await_file("ran")), (1, "1\n1\n".into()));
+}
+
+#[test]
+fn a_members_failure_is_not_lost_to_a_wait_when_its_sweep_is_cleared() {
+    let bg = Instance::new();
+    bg.gate("gate");
+    let (id, other) = (sweep(&bg, "--param n=3", "exit {n}"), bg.shell("read <gate"));
+    let waiter = bg.begin_waiting(&["2", &other]);
+    bg.wait(&id);
+    bg.ok(&["clear", &id]);
+    bg.open_gate("gate");
+    assert_eq!(finish(waiter).status.code(), Some(3));
+}
+
+#[test]
+fn a_member_that_was_made_up_by_itself_is_not_run_again_and_frees_what_waited() {
+    let bg = Instance::new();
+    let id = sweep(&bg, "--param n=1,2", "echo {n} >>ran; [ {n} = 1 ] || [ -e mended ]");
+    let dependents = [&*id, "3"].map(|other| bg.run(&["--after", other, "true"]));
+    assert_eq!([&id, &dependents[0], &dependents[1]].map(|task| bg.wait(task)), [1, 125, 125]);
+    fs::rename(bg.path("ran"), bg.path("mended")).unwrap();
+    bg.wait(bg.ok(&["rerun", "3"]).trim());
+    assert_eq!(bg.status("3")["rerun_as"], 6);
+    let rerun = bg.output(&["rerun", &id, &dependents[0], &dependents[1]]);
+    assert!(String::from_utf8_lossy(&rerun.stderr).contains("each member of sweep 1"));
+    assert_eq!((succeeded(rerun), bg.wait("7-8"), bg.await_file("ran")), ("7\n8\n".into(), 0, "2\n".into()));
+}
+
+#[test]
+fn resuming_a_sweep_resumes_members_that_were_paused_by_themselves() {
+    let bg = Instance::new();
+    let id = sweep(&bg, "--delay 1h --param n=1..3", "true {n}");
+    bg.ok(&["pause", "3"]);
+    bg.ok(&["set", &id, "--now"]);
+    await_counts(&bg, &id, json!({"total": 3, "completed": 2, "paused": 1}));
+    assert_eq!((bg.remark(&["resume", &id]), bg.wait(&id)), (String::new(), 0));
+}

@@ -59,10 +59,12 @@ fn a_dry_run_foretells_the_tasks_and_the_refusal_and_changes_nothing() {
 }
 
 #[test]
-fn a_failure_that_was_rerun_says_so() {
+fn a_failure_that_was_rerun_says_so_and_is_not_rerun_again_by_a_range() {
     let bg = Instance::new();
     bg.wait(&bg.shell("false"));
     bg.ok(&["rerun", "1"]);
     assert_eq!((&bg.status("1")["rerun_as"], &bg.status("2")["rerun_of"]), (&2.into(), &1.into()));
     assert!(bg.ok(&["list"]).contains("failed (exit 1), rerun as 2"));
+    bg.wait("2");
+    assert_eq!(bg.ok(&["rerun", "1-2"]), "3\n");
 }

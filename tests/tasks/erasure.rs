@@ -48,3 +48,15 @@ fn what_an_earlier_version_left_in_the_file_is_erased() {
     assert!(!bg.state_holds("hunter2 "));
     assert!(fs::metadata(bg.home.join("bgctl.db-wal")).unwrap().len() >= 2 << 20, "room for a full disk");
 }
+
+#[test]
+fn a_reader_of_the_database_only_puts_an_erasure_off() {
+    let bg = Instance::new();
+    bg.wait(&bg.run(&["--env", "TOKEN=hunter2", "true"]));
+    let database = rusqlite::Connection::open(bg.home.join("bgctl.db")).unwrap();
+    database.execute_batch("BEGIN; SELECT count(*) FROM tasks").unwrap();
+    bg.ok(&["clear"]);
+    assert!(bg.wait(&bg.shell("true")) == 0 && bg.state_holds("hunter2"));
+    drop(database);
+    assert!(bg.wait(&bg.shell("true")) == 0 && !bg.state_holds("hunter2"));
+}

@@ -63,3 +63,11 @@ fn a_loop_keeps_its_input_and_only_input_for_the_task_itself_is_remarked_on() {
     let fed = bg.typed("bgctl run grep a <list; :");
     assert!(fed.stdout == b"6\n" && String::from_utf8_lossy(&fed.stderr).contains("--input -"));
 }
+
+#[test]
+fn a_script_may_feed_itself() {
+    let bg = Instance::new();
+    let lines = "bgctl run -e IN=/dev/stdin -c 'echo a | cat $IN'; bgctl run bash -c 'echo b | dd status=none if=/dev/stdin'";
+    succeeded(bg.typed(&format!("echo unread | {{ {lines}; bgctl wait 1 2; }}")));
+    assert_eq!(bg.log("1") + &bg.log("2"), "a\nb\n");
+}

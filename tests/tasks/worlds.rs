@@ -102,6 +102,8 @@ fn a_confined_task_never_runs_outside() {
     succeeded(inside(&bg, "bgctl wait $(bgctl run cat data/which); bgctl wait $(bgctl rerun 1)"));
     assert_eq!(bg.log("2"), "inside\n");
     assert!(bg.fails(&["rerun", "1"], 1).contains("another mount namespace, and is rerun only from there"));
+    let looser = bg.typed(&format!("unshare --map-user={} --mount bgctl rerun 1", rustix::process::getuid()));
+    assert!(said(&looser).contains("is rerun only from there"));
     await_no_zygote(&bg);
 
     succeeded(inside(&bg, "bgctl run --delay 1h rm data/which"));
@@ -110,6 +112,10 @@ fn a_confined_task_never_runs_outside() {
     assert_eq!(bg.end("3"), ("failed".into(), "spawn".into()));
     assert!(bg.status("3")["detail"].as_str().unwrap().contains("another mount namespace"));
     assert!(bg.path("data/which").exists());
+
+    bg.wait(&bg.shell("true"));
+    assert!(said(&inside(&bg, "bgctl rerun 4")).contains("started without another mount namespace"));
+    assert_eq!(succeeded(inside(&bg, "bgctl wait $(bgctl rerun 1); bgctl log 5")), "inside\n");
     await_no_zygote(&bg);
 }
 
@@ -165,4 +171,25 @@ fn a_daemon_from_a_sandbox_runs_only_that_sandboxs_tasks_and_gives_way() {
     bg.ok(&["wait", "1-4"]);
     assert_eq!(["1", "2", "3", "4"].map(|id| bg.log(id)).concat(), "outside\ninside\ninside\noutside\n");
     await_no_zygote(&bg);
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_daemon_in_a_container_gives_way_once_it_is_idle() {
+    let bg = Instance::without_systemd();
+    bg.gate("gate");
+    bg.gate("end");
+    let inner = "bgctl wait $(bgctl run -c 'echo up >up; read <gate'); echo over >over; read line <end";
+    let user = format!("--map-user={}", rustix::process::getuid());
+    let container =
+        piped(bg.program("unshare").args([&user, "--pid", "--fork", "--mount-proc", "sh", "-c", inner]));
+    bg.await_file("up");
+    assert!(bg.fails(&["run", "true"], 1).contains("the daemon runs in a container"));
+    bg.open_gate("gate");
+    bg.await_file("over");
+    let id =
+        until("it gives way", || Some(bg.output(&["run", "true"])).filter(|output| output.status.success()));
+    bg.open_gate("end");
+    succeeded(finish(container));
+    assert_eq!(bg.wait(succeeded(id).trim()), 0);
 }

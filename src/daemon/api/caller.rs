@@ -71,6 +71,11 @@ impl Caller {
         self.parts.engine.until(changes, self.deadline, check).await
     }
 
+    /// It is outside the daemon's process namespace, and so has no pid in it.
+    pub fn is_outside(&self) -> bool {
+        self.pid.is_none_or(|pid| pid == 0)
+    }
+
     pub fn resolve(&self, tx: &Transaction, task: &TaskRef) -> Result<TaskId> {
         lookup::resolve(tx, task, &self.inbox)
     }
@@ -132,6 +137,6 @@ impl Caller {
     }
 }
 
-pub fn join_notices(notices: [Option<String>; 2]) -> Option<String> {
+pub fn join_notices(notices: impl IntoIterator<Item = Option<String>>) -> Option<String> {
     notices.into_iter().flatten().reduce(|one, other| format!("{one}; {other}"))
 }

@@ -179,11 +179,15 @@ fn pausable(tx: &Transaction, id: TaskId, paused: bool) -> Result<Result<(), Str
     })
 }
 
+fn has_paused_members(tx: &Transaction, id: TaskId) -> Result<bool> {
+    Ok(tx.queue().seats(id).is_some() && tx.store().tally(id)?.counts.paused > 0)
+}
+
 /// If it would change nothing.
 fn notice_of_pause(tx: &Transaction, ids: &[TaskId], paused: bool) -> Result<Option<String>> {
     for &id in ids {
         let life = tx.task(id)?.life;
-        if if paused { !life.paused } else { life.phase() == Phase::Paused } {
+        if if paused { !life.paused } else { life.phase() == Phase::Paused || has_paused_members(tx, id)? } {
             return Ok(None);
         }
     }

@@ -12,7 +12,11 @@ use crate::{backend, client};
 pub fn foreign(caller: &Caller) -> Result<Option<Box<Foreign>>> {
     let Some(origin) = &caller.origin else { return Ok(None) };
     let (wanted, own) = (&origin.world, &caller.parts.home.world);
-    if wanted.confinement.processes != own.confinement.processes {
+    if caller.is_outside() {
+        return Err(Error::failed(
+            "the daemon runs in a container or sandbox, and still has tasks there; wait for those, or set BGCTL_HOME to another folder",
+        ));
+    } else if wanted.confinement.processes != own.confinement.processes {
         return Err(Error::failed(
             "this process is in another process namespace than the daemon, as in a container or sandbox, where a task could not be kept; run bgctl outside it, or set BGCTL_HOME to a folder of its own",
         ));
@@ -27,26 +31,33 @@ pub fn foreign(caller: &Caller) -> Result<Option<Box<Foreign>>> {
         zygote: ZygoteId::of_request(&caller.key),
         world: wanted.clone(),
         confinement: confinement.map(String::from),
+        shape: wanted.confinement.shape(&own.confinement, origin.mount_table),
         program: origin.program.clone(),
     })))
 }
 
-/// For the rerun of a task that was foreign.
-pub fn foreign_again(caller: &Caller, task: TaskId, earlier: &Foreign) -> Result<Option<Box<Foreign>>> {
-    if earlier.is_given_by(&caller.parts.home.world) && !caller.parts.home.is_sandboxed {
-        return Ok(None);
-    }
-    let is_the_same = |now: &Foreign| {
-        earlier.world.group_beyond(&now.world).is_none()
-            && (earlier.confinement.is_none() || earlier.world.confinement == now.world.confinement)
+/// For the rerun of a task that had the `earlier` world. It gains the caller's groups, but is never confined
+/// otherwise than it was, nor less than its caller is.
+pub fn foreign_again(
+    caller: &Caller,
+    task: TaskId,
+    earlier: Option<&Foreign>,
+) -> Result<Option<Box<Foreign>>> {
+    let (home, now) = (&caller.parts.home, foreign(caller)?);
+    let shape = |foreign: &Foreign| foreign.confinement.as_ref().map(|_| foreign.shape);
+    let world = now.as_ref().map_or(&home.world, |now| &now.world);
+    let had = match (earlier, now.as_deref()) {
+        (Some(earlier), now)
+            if shape(earlier) != now.and_then(shape) || earlier.world.group_beyond(world).is_some() =>
+        {
+            format!("with {}", home.difference(earlier))
+        }
+        (None, Some(now)) if now.confinement.is_some() => format!("without {}", home.difference(now)),
+        _ => return Ok(now),
     };
-    match foreign(caller)? {
-        Some(now) if is_the_same(&now) => Ok(Some(now)),
-        _ => Err(Error::failed(format!(
-            "task {task} was started with {}, and is rerun only from there; start it anew, or clear it",
-            caller.parts.home.difference(earlier)
-        ))),
-    }
+    Err(Error::failed(format!(
+        "task {task} was started {had}, and is rerun only from there; start it anew, or clear it"
+    )))
 }
 
 /// A zygote would not last through a reboot.

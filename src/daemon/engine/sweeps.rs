@@ -27,7 +27,7 @@ impl Transaction {
         else {
             return Ok(());
         };
-        let is_empty = seats.members.is_empty();
+        let (is_empty, retrying) = (seats.members.is_empty(), seats.retrying.len() as u32);
         let (plan, mut tally) = match self.store.plan(id) {
             Ok(plan) => (plan, self.store.tally(id)?),
             Err(error) if is_empty => {
@@ -38,8 +38,9 @@ impl Transaction {
             }
             Err(_) => return Ok(()),
         };
-        let has_given_up = plan.sweep.max_fails.is_some_and(|most| tally.counts.failures() >= most);
-        let (last, cursor) = (if has_given_up { 0 } else { tally.counts.total }, tally.cursor);
+        // Those that are being retried may yet be the failures that end it.
+        let holds_back = plan.sweep.max_fails.is_some_and(|most| tally.counts.failures() + retrying >= most);
+        let (last, cursor) = (if holds_back { 0 } else { tally.counts.total }, tally.cursor);
         while let Some(seats) = self.queue.seats(id)
             && let Some(seat) = seats.free_seat()
         {

@@ -61,6 +61,10 @@ impl Transaction {
         if matches!(event, Event::Stop { .. }) && task.options.member.is_some() {
             self.step(&mut task, Event::Withdraw)?;
         }
+        // They may have been paused one by one.
+        if matches!(event, Event::Resume) && !task.life.paused {
+            self.pass_to_members(id, &event)?;
+        }
         self.step(&mut task, event)
     }
 
@@ -139,7 +143,10 @@ impl Transaction {
     /// They must have ended.
     pub fn remove_tasks(&mut self, ids: &[TaskId]) -> Result<()> {
         let waiters: Vec<_> = self.waiters.all().collect();
-        for &id in ids.iter().filter(|_| !waiters.is_empty()) {
+        let is_cleared =
+            |member: &&TaskId| self.store.sweep_of(**member).is_some_and(|sweep| ids.contains(&sweep));
+        let awaited_members = waiters.iter().flat_map(|waiter| &waiter.tasks).filter(is_cleared);
+        for &id in ids.iter().filter(|_| !waiters.is_empty()).chain(awaited_members) {
             let Some(task) = self.store.task(id)?.filter(|task| task.life.phase() != Phase::Completed) else {
                 continue;
             };

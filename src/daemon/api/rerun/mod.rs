@@ -1,5 +1,7 @@
 //! New tasks in place of finished ones. Those that waited for each other do so again.
 
+mod choice;
+
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -9,22 +11,17 @@ use super::worlds;
 use crate::config::Settings;
 use crate::daemon::admission::{self, Inspected};
 use crate::daemon::engine::Transaction;
-use crate::daemon::lookup;
 use crate::drivers;
 use crate::error::{Context, Error, Result};
 use crate::model::environment::Environment;
 use crate::model::options::{Dependency, Options};
 use crate::model::outcome::Phase;
-use crate::model::schedule::Schedule;
 use crate::model::spec::{Job, Submission};
-use crate::model::sweep::plan::Remainder;
 use crate::model::sweep::template;
-use crate::model::task::Task;
 use crate::model::{TaskId, TaskRef};
 use crate::protocol::requests::{PAGE, Rerun, Selection, Submitted};
-use crate::store::tasks::{EnvironmentId, Filter};
-
-const MEMBERS_PAGE: u64 = 20_000;
+use crate::store::tasks::EnvironmentId;
+use choice::Choice;
 
 /// What a finished task was, as far as a new one needs it.
 struct Original {
@@ -34,78 +31,56 @@ struct Original {
     environment: Arc<Environment>,
 }
 
+struct Prepared {
+    tasks: Vec<(TaskId, Inspected)>,
+    named: HashSet<TaskId>,
+    /// Sweeps with no row left to run.
+    spent: Vec<TaskId>,
+}
+
 /// One that has been judged fit, with the task that it replaces.
 type Judged = (TaskId, Submission, EnvironmentId);
 
 pub async fn rerun(caller: &Caller, Rerun(selection): Rerun) -> Result<Submitted> {
     let prepared = prepare(caller, &selection).await;
-    let mut tasks = prepared.iter().flatten();
+    let mut tasks = prepared.iter().flat_map(|prepared| &prepared.tasks);
     if let Some(foreign) = tasks.find_map(|(_, inspected)| inspected.submission.options.foreign.as_ref()) {
         worlds::secure_zygote(caller, foreign).await?;
     }
+    let spent = prepared.iter().find_map(|prepared| prepared.spent.first()).map(|sweep| {
+        format!("each member of sweep {sweep} has completed, or was stopped or rerun by itself")
+    });
     let made = caller.transact(|tx| {
         tx.once(&caller.key, |tx| {
-            let judged = judge(tx, caller, &selection, prepared?)?;
+            let judged = judge(tx, caller, prepared?)?;
             replace(tx, judged)
         })
     });
     let submitted = caller.submitted(made.await?).await?;
-    let left_out = caller.transact(|tx| left_out(tx, &selection)).await?;
-    Ok(Submitted { notice: join_notices([left_out, submitted.notice]), ..submitted })
+    let left_out = caller.transact(|tx| choice::left_out(tx, &selection)).await?;
+    Ok(Submitted { notice: join_notices([spent, left_out, submitted.notice]), ..submitted })
 }
 
 pub async fn foretell(caller: &Caller, selection: &Selection) -> Result<Vec<TaskId>> {
     let prepared = prepare(caller, selection).await?;
-    let judged = caller.transact(|tx| judge(tx, caller, selection, prepared)).await?;
+    let judged = caller.transact(|tx| judge(tx, caller, prepared)).await?;
     Ok(judged.into_iter().map(|(id, ..)| id).collect())
 }
 
-fn choose(tx: &Transaction, caller: &Caller, selection: &Selection) -> Result<Vec<TaskId>> {
-    if selection.tasks.is_empty() {
-        return tx.store().find(Filter { not_rerun: true, ..lookup::filter(tx, selection)? });
-    }
-    caller.select_fit(tx, selection, |id| Ok(if tx.is_unfinished(id)? { Err(not_ended(id)) } else { Ok(()) }))
-}
-
-fn not_ended(id: TaskId) -> String {
-    format!("task {id} has not ended; wait for it or stop it first")
-}
-
-/// A later run of its schedule has taken its place, or the schedule has been removed, paused or changed.
-fn is_outdated(tx: &Transaction, task: &Task) -> Result<bool> {
-    let mut first = task.clone();
-    while let Some(earlier) = first.options.rerun_of.map(|id| tx.store().task(id)).transpose()?.flatten() {
-        first = earlier;
-    }
-    let Some(name) = &first.options.schedule else { return Ok(false) };
-    let is_latest = |schedule: Schedule| {
-        !schedule.paused && schedule.record.last.is_some_and(|(last, _)| last == first.id)
-    };
-    Ok(!tx.store().schedule(name)?.is_some_and(is_latest)
-        || tx.store().schedule_submission(name)?.is_none_or(|submission| submission.jobs != [first.job]))
-}
-
-/// What the filter would have taken without its inbox.
-fn left_out(tx: &Transaction, selection: &Selection) -> Result<Option<String>> {
-    let Some(inbox) = &selection.inbox else { return Ok(None) };
-    let filter = Filter { not_rerun: true, ..lookup::filter(tx, selection)? };
-    let others = tx.store().find(Filter { inbox: None, ..filter })?.len() - tx.store().find(filter)?.len();
-    Ok((others > 0).then(|| format!("left out: {others} outside the inbox '{inbox}', which --all takes in")))
-}
-
 /// A page at a time, so that other clients get their turn.
-async fn prepare(caller: &Caller, selection: &Selection) -> Result<Vec<(TaskId, Inspected)>> {
-    let ids = caller.transact(|tx| choose(tx, caller, selection)).await?;
-    let mut prepared = Vec::new();
+async fn prepare(caller: &Caller, selection: &Selection) -> Result<Prepared> {
+    let Choice { ids, named } = caller.transact(|tx| choice::choose(tx, caller, selection)).await?;
+    let mut prepared = Prepared { tasks: Vec::new(), named, spent: Vec::new() };
     for page in ids.chunks(PAGE) {
         let settings = caller.parts.engine.refresh_settings()?;
         let mut originals = Vec::new();
-        for mut original in caller.transact(|tx| read(tx, caller, page, selection)).await? {
+        for mut original in caller.transact(|tx| read(tx, caller, page, &prepared.named)).await? {
             if let Job::Sweep(sweep) = &mut original.job {
-                sweep.remainder = Some(remainder(caller, original.id).await?);
+                sweep.remainder = Some(choice::remainder(caller, original.id).await?);
             }
-            if !matches!(&original.job, Job::Sweep(sweep) if sweep.total() == 0) {
-                originals.push(original);
+            match &original.job {
+                Job::Sweep(sweep) if sweep.total() == 0 => prepared.spent.push(original.id),
+                _ => originals.push(original),
             }
         }
         let inspect_all = move || {
@@ -113,41 +88,20 @@ async fn prepare(caller: &Caller, selection: &Selection) -> Result<Vec<(TaskId, 
         };
         let inspected: Result<Vec<_>> =
             tokio::task::spawn_blocking(inspect_all).await.context("cannot check the tasks")?;
-        prepared.extend(inspected?);
+        prepared.tasks.extend(inspected?);
     }
     Ok(prepared)
 }
 
-/// The rows of a sweep that did not complete, but for members that were stopped one by one.
-async fn remainder(caller: &Caller, sweep: TaskId) -> Result<Remainder> {
-    let (plan, mut remainder) = (caller.transact(|tx| tx.store().plan(sweep)).await?, Remainder::new(sweep));
-    for first in plan.members().step_by(MEMBERS_PAGE as usize) {
-        let page = first..=(first + MEMBERS_PAGE - 1).min(*plan.members().end());
-        let add_page = |tx: &mut Transaction| {
-            let mut stored =
-                tx.store().member_states(TaskId(first)..=TaskId(*page.end()))?.into_iter().peekable();
-            for id in page.clone().map(TaskId) {
-                match stored.next_if(|(next, _)| *next == id) {
-                    Some((_, Phase::Completed)) => {}
-                    Some((_, Phase::Stopped)) if tx.store().member_life(sweep, id)?.is_withdrawn => {}
-                    _ => remainder.push(plan.row(id)),
-                }
-            }
-            Ok(())
-        };
-        caller.transact(add_page).await?;
-        tokio::task::yield_now().await;
-    }
-    Ok(remainder)
-}
-
-fn read(tx: &Transaction, caller: &Caller, ids: &[TaskId], selection: &Selection) -> Result<Vec<Original>> {
+fn read(tx: &Transaction, caller: &Caller, ids: &[TaskId], named: &HashSet<TaskId>) -> Result<Vec<Original>> {
     let (mut originals, mut environments) = (Vec::new(), HashMap::new());
     for &id in ids {
         let task = tx.task(id)?;
         if task.life.end().is_none() {
-            return Err(Error::failed(not_ended(id)));
-        } else if selection.tasks.is_empty() && is_outdated(tx, &task)? {
+            return Err(Error::failed(choice::not_ended(id)));
+        } else if !named.contains(&id)
+            && (tx.store().replacement(id)?.is_some() || choice::is_outdated(tx, &task)?)
+        {
             continue;
         }
         let stored = tx.store().environment_id(id)?;
@@ -164,9 +118,7 @@ fn read(tx: &Transaction, caller: &Caller, ids: &[TaskId], selection: &Selection
             // It is a task of its own now, and nobody else tells of its end.
             options = Options { no_exit_wake: false, batch: None, ..options };
         }
-        if let Some(earlier) = options.foreign.take() {
-            options.foreign = worlds::foreign_again(caller, id, &earlier)?;
-        }
+        options.foreign = worlds::foreign_again(caller, id, options.foreign.as_deref())?;
         originals.push(Original { id, options, job: task.job, environment });
     }
     Ok(originals)
@@ -187,16 +139,16 @@ fn inspect(Original { id, job, options, environment }: Original, settings: &Sett
 fn judge(
     tx: &Transaction,
     caller: &Caller,
-    selection: &Selection,
-    prepared: Vec<(TaskId, Inspected)>,
+    Prepared { tasks, named, spent }: Prepared,
 ) -> Result<Vec<Judged>> {
-    let together: HashSet<_> = prepared.iter().map(|(id, _)| *id).collect();
+    let together: HashSet<_> = tasks.iter().map(|(id, _)| *id).collect();
     let mut judged = Vec::new();
-    for (id, mut inspected) in prepared {
+    for (id, mut inspected) in tasks {
         // Another client may have rerun or cleared it meanwhile.
-        let is_rerun = selection.tasks.is_empty() && tx.store().replacement(id)?.is_some();
+        let is_rerun = !named.contains(&id) && tx.store().replacement(id)?.is_some();
         let Some(environment) = tx.store().environment_id(id)?.filter(|_| !is_rerun) else { continue };
         let after = &mut inspected.submission.options.after;
+        after.retain(|dependency| !spent.iter().any(|&sweep| dependency.task == TaskRef::Id(sweep)));
         *after = after
             .iter()
             .filter_map(|dependency| renewed(tx, id, dependency, &together).transpose())
@@ -245,12 +197,8 @@ fn renewed(
     dependency: &Dependency,
     together: &HashSet<TaskId>,
 ) -> Result<Option<Dependency>> {
-    let TaskRef::Id(mut other) = dependency.task else { return Ok(None) };
-    while !together.contains(&other)
-        && let Some(replacement) = tx.store().replacement(other)?
-    {
-        other = replacement;
-    }
+    let TaskRef::Id(other) = dependency.task else { return Ok(None) };
+    let other = choice::latest_rerun(tx, other, |task| together.contains(&task))?;
     match tx.store().phase(other)? {
         Some(phase) if together.contains(&other) || !phase.is_end() => {
             Ok(Some(Dependency { task: TaskRef::Id(other), ..*dependency }))
