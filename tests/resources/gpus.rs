@@ -183,3 +183,18 @@ fn each_member_of_a_sweep_has_a_gpu_to_itself() {
     bg.wait(sweep.trim());
     assert_eq!(bg.status(sweep.trim())["members"]["completed"], 30);
 }
+
+#[test]
+fn slurm_is_asked_for_the_gpus_unless_an_argument_does_that() {
+    let bg = Instance::with_settings("gpus = []");
+    fs::write(bg.path("script"), "#!/bin/sh\necho \"$@\" >arguments; exit 1\n").unwrap();
+    succeeded(bg.typed("for tool in sbatch squeue scancel; do install script $tool; done"));
+    let arguments = |options: &str| {
+        let id = succeeded(bg.typed(&format!("PATH=$PWD:$PATH bgctl run --backend slurm {options} true")));
+        bg.wait(id.trim());
+        bg.await_file("arguments")
+    };
+    assert!(arguments("--gpus 2").contains(" --gpus=2 "));
+    assert!(!arguments("--gpus 2 --slurm=--gres=gpu:a100:2").contains("--gpus"));
+    assert!(bg.fails(&["run", "--backend", "slurm", "--reserve", "1G", "true"], 2).contains("--memory"));
+}
