@@ -73,19 +73,16 @@ fn a_brief_run_outside_the_group_teaches_too() {
 #[test]
 fn page_cache_is_not_learnt_and_a_shared_page_counts_once() {
     let bg = Instance::new();
-    // On tmpfs a file would be shared memory.
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).or_else(|_| tempfile::tempdir()).unwrap();
+    // A temporary file may be on tmpfs, and so be shared memory.
     let script = "
 import mmap, os, sys, time
 shared = b'x' * (40 << 20)
-with open(sys.argv[1] + '/file', 'w+b') as file:
-    file.truncate(100 << 20)
-    mapped = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-    mapped.find(b'x')
+file = open(sys.argv[1])
+maps = [mmap.mmap(file.fileno(), 5 << 20, prot=mmap.PROT_READ) for _ in range(20)]
+[mapped[::4096] for mapped in maps]
 os.fork(), os.fork()
 time.sleep(1)";
-    let run =
-        || bg.run(&["--group", "queue", "--", "python3", "-c", script, folder.path().to_str().unwrap()]);
+    let run = || bg.run(&["--group", "queue", "--", "python3", "-c", script, BGCTL]);
     assert_eq!(bg.wait(&run()), 0);
     reserve_all(&bg);
     let waiting_for = await_wait(&bg, &run(), "learnt");
