@@ -1,6 +1,6 @@
 //! Finding and showing a sweep's members.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use jiff::Timestamp;
 
@@ -76,13 +76,17 @@ pub fn member_views(tx: &Transaction, ids: &[TaskId]) -> Result<Vec<MemberView>>
 pub fn find(tx: &Transaction, FindMembers { sweep, which, from }: FindMembers) -> Result<FoundMembers> {
     let plan = tx.store().plan(sweep)?;
     let total = match which {
-        WhichMembers::InStates(_) => plan.sweep.total(),
+        WhichMembers::InStates(_) | WhichMembers::Stored => plan.sweep.total(),
         WhichMembers::OfEveryRow => plan.sweep.rows() as u32,
     };
     let part = from..from.saturating_add(SEARCHED_AT_ONCE).min(total);
     let next = Some(part.end).filter(|&next| next < total);
     let ids = match which {
         WhichMembers::InStates(states) => in_states(tx, sweep, part, &states)?,
+        WhichMembers::Stored => {
+            let stored = tx.store().member_states(ids_at(sweep, part))?;
+            stored.into_iter().map(|(id, _)| id).collect()
+        }
         WhichMembers::OfEveryRow => of_rows(tx, &plan, part)?,
     };
     Ok(FoundMembers { ids, next })
@@ -106,16 +110,20 @@ fn in_states(
     positions: Range<u32>,
     states: &[Phase],
 ) -> Result<Vec<TaskId>> {
-    let ids = sweep.0 + 1 + u64::from(positions.start)..=sweep.0 + u64::from(positions.end);
+    let span = ids_at(sweep, positions);
+    let ids = span.start().0..=span.end().0;
     if states.is_empty() {
         return Ok(ids.map(TaskId).collect());
     }
     let without_row = state_without_row(tx, sweep)?;
-    let mut stored =
-        tx.store().member_states(TaskId(*ids.start())..=TaskId(*ids.end()))?.into_iter().peekable();
+    let mut stored = tx.store().member_states(span)?.into_iter().peekable();
     let mut phase =
         |id: &TaskId| stored.next_if(|(next, _)| next == id).map_or(without_row, |(_, phase)| phase);
     Ok(ids.map(TaskId).filter(|id| states.contains(&phase(id))).collect())
+}
+
+fn ids_at(sweep: TaskId, positions: Range<u32>) -> RangeInclusive<TaskId> {
+    TaskId(sweep.0 + 1 + u64::from(positions.start))..=TaskId(sweep.0 + u64::from(positions.end))
 }
 
 fn state_without_row(tx: &Transaction, sweep: TaskId) -> Result<Phase> {

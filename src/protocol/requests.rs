@@ -82,6 +82,8 @@ pub struct FindMembers {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum WhichMembers {
     InStates(Vec<Phase>),
+    /// No other has started.
+    Stored,
     /// For a rerun, that takes members of the sweeps before it.
     OfEveryRow,
 }

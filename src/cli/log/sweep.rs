@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::model::outcome::Phase;
 use crate::model::sweep::view::MemberView;
 use crate::model::view::TaskView;
-use crate::protocol::requests::{PAGE, ShowMembers};
+use crate::protocol::requests::{PAGE, ShowMembers, WhichMembers};
 
 pub fn print(
     client: &mut Client,
@@ -25,8 +25,11 @@ pub fn print(
     let began = Timestamp::now();
     // To follow those that fail is to see how each one ends.
     let awaits_ends = part.follow && !states.is_empty() && states.iter().all(|state| state.is_end());
-    let ids = client.members(sweep, if awaits_ends { &[] } else { states })?;
-    if ids.is_empty() {
+    let ids = match states {
+        [] if !part.follow => client.find_members(sweep.id, WhichMembers::Stored)?,
+        _ => client.members(sweep, if awaits_ends { &[] } else { states })?,
+    };
+    if ids.is_empty() && !states.is_empty() {
         output::say(&format!("no member of sweep {} matches, so there is no log to show", sweep.id));
     }
     let mut labels = Labels::new(&[]);
