@@ -18,6 +18,7 @@ pub mod notice;
 pub mod options;
 pub mod outcome;
 pub mod output;
+pub mod params;
 pub mod pattern;
 pub mod pool;
 pub mod queue;

@@ -18,7 +18,7 @@ use super::bytes::Bytes;
 use super::environment::Environment;
 use super::from_json::{self, Seconds, Tasks};
 use super::location::{Backend, Foreign, Location};
-use super::sweep::Params;
+use super::params::Params;
 use super::{Inbox, TaskId, TaskRef, label};
 use crate::error::{Error, Result};
 

@@ -10,7 +10,7 @@ use crate::model::TaskId;
 use crate::model::outcome::Phase;
 use crate::model::schedule::Schedule;
 use crate::model::spec::Job;
-use crate::model::sweep::plan::Remainder;
+use crate::model::spec::remainder::Remainder;
 use crate::model::task::Task;
 use crate::protocol::requests::Selection;
 use crate::store::tasks::Filter;

@@ -1,5 +1,8 @@
 //! What a task was asked to be. It is stored, so a new field needs a default.
 
+pub mod remainder;
+pub mod sweep;
+
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -8,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::bytes::Bytes;
 use super::environment::Environment;
 use super::options::Options;
-use super::sweep::Sweep;
 use super::text;
 use crate::error::Error;
+use sweep::Sweep;
 
 /// Between SIGTERM and SIGKILL.
 pub const DEFAULT_GRACE: Duration = Duration::from_secs(5);
