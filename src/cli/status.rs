@@ -73,6 +73,8 @@ fn facts(task: &TaskView) -> Vec<Fact> {
                 .as_ref()
                 .map(|members| format!("{}: {}", members.counts.total, members.counts.summary())),
         ),
+        ("Time left", task.members.as_ref().and_then(|members| members.time_left(now))),
+        ("Slow", task.members.as_ref().and_then(|members| members.straggler(now)).map(|(_, words)| words)),
         ("At once", task.members.as_ref().and_then(|members| members.jobs).map(|jobs| jobs.to_string())),
         ("Sweep", task.sweep.map(|id| id.to_string())),
         ("Rerun of", task.rerun_of.map(|id| id.to_string())),

@@ -77,7 +77,7 @@ fn of_process(tx: &Transaction, pid: i32) -> Result<Option<TaskId>> {
 }
 
 pub fn filter<'a>(tx: &Transaction, selection: &'a Selection) -> Result<Filter<'a>> {
-    let Selection { tasks: _, sweep: _, states, group, inbox, schedule } = selection;
+    let Selection { tasks: _, states, group, inbox, schedule } = selection;
     let group = group.as_deref();
     // A removed group lives on in its finished tasks.
     if let Some(Err(unknown)) = group.map(|group| tx.group(group))
@@ -101,11 +101,7 @@ pub fn select_fit(
     mut judge: impl FnMut(TaskId) -> Result<Result<(), String>>,
 ) -> Result<Vec<TaskId>> {
     let (filter, mut ids, mut seen) = (filter(tx, selection)?, Vec::new(), HashSet::new());
-    let matching = match &selection.sweep {
-        Some(sweep) => sweeps::members(tx, resolve(tx, sweep, own_inbox)?, filter.states)?,
-        None if selection.tasks.is_empty() => tx.store().find(filter)?,
-        None => Vec::new(),
-    };
+    let matching = if selection.tasks.is_empty() { tx.store().find(filter)? } else { Vec::new() };
     for id in matching {
         ids.extend(judge(id)?.is_ok().then_some(id));
     }

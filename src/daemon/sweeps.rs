@@ -93,17 +93,6 @@ pub fn find(tx: &Transaction, FindMembers { sweep, which, from }: FindMembers) -
 }
 
 /// In these states, or in any if none is given.
-pub fn members(tx: &Transaction, sweep: TaskId, states: &[Phase]) -> Result<Vec<TaskId>> {
-    let (total, without_row) = (tx.store().plan(sweep)?.sweep.total(), state_without_row(tx, sweep)?);
-    if states.is_empty() || states.iter().any(|state| state.is_end() || *state == without_row) {
-        return in_states(tx, sweep, 0..total, states);
-    }
-    let unfinished = tx.store().unfinished_members(sweep)?.into_iter();
-    let is_asked_for =
-        |id| Ok(tx.store().phase(id)?.is_some_and(|phase| states.contains(&phase)).then_some(id));
-    unfinished.filter_map(|id| is_asked_for(id).transpose()).collect()
-}
-
 fn in_states(
     tx: &Transaction,
     sweep: TaskId,

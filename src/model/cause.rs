@@ -96,6 +96,11 @@ pub fn find(output: &str) -> Option<&str> {
     Some(lines.get(best.1 + 1).filter(|_| is_heading).map_or(line, |message| message.trim()))
 }
 
+/// Whether a line that [`find`] gave is more than the last one.
+pub fn tells_of_error(line: &str) -> bool {
+    weigh(line) > Weight::Nothing
+}
+
 fn weigh(line: &str) -> Weight {
     WEIGHTS.matches(line.as_bytes()).iter().next().map_or(Weight::Nothing, |rule| RULES[rule].0)
 }

@@ -371,8 +371,6 @@ pub struct Selection {
     pub group: Option<String>,
     pub inbox: Option<Inbox>,
     pub schedule: Option<String>,
-    /// Its members, which are otherwise found only by their ids.
-    pub sweep: Option<TaskRef>,
 }
 
 impl Selection {

@@ -36,7 +36,7 @@ fn sorted_lines(bg: &Instance, file: &str) -> Vec<String> {
 fn sixty_runs_are_one_task_with_one_wake_and_one_notification_that_group_the_failures() {
     let bg = Instance::new();
     let line = r#"if (({n} > 10)); then echo "ValueError: bad shape ({n}, 3) in /data/{n}.npy"; echo bye; exit 1; fi
-        if (({n} == 3)); then kill -SEGV $$; fi"#;
+        if (({n} == 3)); then echo loading; kill -SEGV $$; fi"#;
     let id = sweep(&bg, "-j 3 --param n=1..60", line);
     let next = bg.run(&["--after-any", &id, "--no-notify-exit", "--post-to", "none", "true"]);
     assert_eq!((bg.wait(&id), bg.wait(&next), &*next), (1, 0, "62"));
@@ -46,9 +46,12 @@ fn sixty_runs_are_one_task_with_one_wake_and_one_notification_that_group_the_fai
     let (wakes, hud) = (bg.wakes(), bg.json_lines(&["hud"]));
     assert_eq!((kinds(&wakes), hud.len()), (vec!["failure", "exit"], 1));
     for text in [&wakes[1]["text"], &hud[0]["body"]].map(|text| text.as_str().unwrap()) {
-        for part in
-            ["9 completed, 51 failed", "50 failed (exit 1): ValueError", "1 failed (SIGSEGV)", "n=3 (task 4)"]
-        {
+        for part in [
+            "9 completed, 51 failed",
+            "50 failed (exit 1): ValueError",
+            "1 failed (SIGSEGV)\n",
+            "n=3 (task 4)",
+        ] {
             assert!(text.contains(part), "{part}: {text}");
         }
     }

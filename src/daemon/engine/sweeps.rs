@@ -176,7 +176,9 @@ impl Transaction {
             (Some(detail), _) => Some(detail.clone()),
             // A prompt's log holds what its tools printed, which may be secrets.
             (None, Reason::Exit | Reason::Signal) if member.job.kind() != Kind::Prompt => {
-                cause::find(&log_tail(member, CAUSE_SOURCE_CHARS)).map(String::from)
+                // A signal comes at any point, so the last line says nothing of it.
+                let is_telling = |line: &&str| outcome.reason == Reason::Exit || cause::tells_of_error(line);
+                cause::find(&log_tail(member, CAUSE_SOURCE_CHARS)).filter(is_telling).map(String::from)
             }
             (None, _) => None,
         };
