@@ -178,7 +178,7 @@ impl Follower<'_> {
         if let Some(Batch { array, .. }) = self.batches.last_mut() {
             (array.job, array.cluster) = (Some(job), cluster);
         }
-        if self.batches.len() == 1 {
+        if self.mirror.counts.queued == self.mirror.counts.total {
             self.away.drive.report.waiting_for = Some("Slurm (pending)".into());
         }
         // Retries, and room under a limit, come a few at a time, and are worth gathering.

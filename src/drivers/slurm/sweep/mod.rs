@@ -197,7 +197,7 @@ impl Follower<'_> {
         for index in 0..self.batches.len() {
             has_changed |= self.look(index, snapshot.as_ref())?;
         }
-        if self.elements().any(|element| element.stage != Stage::Pending) {
+        if has_changed || self.elements().any(|element| element.stage != Stage::Pending) {
             self.away.drive.report.waiting_for = None;
         }
         for index in 0..self.batches.len() {
