@@ -14,11 +14,8 @@ impl Pair {
     }
 
     fn members(&self, sweep: &str, field: &str) -> Value {
-        let (sweep, total) =
-            (sweep.parse::<u64>().unwrap(), self.here.status(sweep)["members"]["total"].take());
-        (1..=total.as_u64().unwrap())
-            .map(|number| self.here.status(&(sweep + number).to_string())[field].take())
-            .collect()
+        let members = self.here.json(&["list", "--sweep", sweep, "--all"]);
+        members.as_array().unwrap().iter().map(|member| member[field].clone()).collect()
     }
 
     fn kinds_of_wakes(&self) -> Value {
@@ -73,7 +70,11 @@ fn it_goes_on_while_the_host_is_out_of_reach_and_its_copy_is_whole() {
     pair.unplug();
     let log = pair.here.log("2");
     assert!(log.starts_with("one\n1\n") && log.contains("bgctl dropped") && log.ends_with("100000\n1\n"));
-    assert_eq!(pair.here.log("6"), "one\n5\n");
+    let results = pair.here.json(&["results", &sweep, "--capture", r"/^(?<last>\d+)$/"]);
+    assert_eq!(
+        (&results[4]["state"], results[4]["last"].to_string().trim_matches('"')),
+        (&json!("completed"), "5")
+    );
     assert_eq!(pair.kinds_of_wakes(), json!(["exit"]));
 }
 

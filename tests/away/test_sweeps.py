@@ -19,8 +19,8 @@ class Sweeps(SlurmCase):
         return self.bgctl.call("sweep", *SLURM, *arguments, stdin=stdin).stdout.decode().strip()
 
     def members(self, sweep: str, field: str = "state") -> list[Any]:
-        total = self.bgctl.status(sweep)["members"]["total"]
-        return [self.bgctl.status(str(int(sweep) + 1 + position))[field] for position in range(total)]
+        listed = json.loads(self.bgctl.call("list", "--sweep", sweep, "--all", "--json").stdout)
+        return [member[field] for member in listed]
 
     def await_running(self, sweep: str, count: int) -> None:
         until(f"{count} run", lambda: self.bgctl.status(sweep)["members"]["running"] == count)
@@ -29,7 +29,8 @@ class Sweeps(SlurmCase):
         # The first outlasts its array, and the last three can end only side by side.
         line = (
             f"cd {self.bgctl.folder}; echo + >>tally; touch began-{{n}}; "
-            f"case {{n}} in 1) {self.await_gate};; [678]) until [ -e began-8 ]; do sleep 0.1; done;; esac; echo - >>tally"
+            f"case {{n}} in 1) {self.await_gate};; [678]) until [ -e began-8 ]; do sleep 0.1; done;; esac; "
+            "echo - >>tally"
         )
         sweep = self.sweep("-j", "3", "--param", "n=1..8", "-c", line)
         until("the second array has two seats", lambda: self.members(sweep)[4:7] == ["completed", "running", "running"])
@@ -89,6 +90,14 @@ class Sweeps(SlurmCase):
         sweep = self.sweep("--slurm=--partition=missing", "--param", "n=1..2", "echo", "{n}")
         self.assert_refused(sweep, "partition")
         self.assertEqual(self.members(sweep), ["skipped"] * 2)
+
+    def test_it_waits_for_room_under_a_submit_limit(self) -> None:
+        refusal = "sbatch: error: QOSMaxSubmitJobPerUserLimit"
+        self.bgctl.wrap("sbatch", before=f"[ -e {self.gate} ] || {{ echo {refusal} >&2; exit 1; }}")
+        sweep = self.sweep("--param", "n=1..3", "echo", "{n}")
+        self.bgctl.await_field(sweep, "waiting_for", "QOSMaxSubmitJobPerUserLimit")
+        self.gate.touch()
+        self.assertEqual(self.bgctl.end(sweep), ("completed", "exit", 0))
 
     def test_through_a_login_node(self) -> None:
         sweep = self.sweep("--on", "big", "-c", "echo {} $SLURM_ARRAY_TASK_ID", stdin="a\nb\n")

@@ -13,7 +13,6 @@ use tokio::io::AsyncRead;
 use tokio_util::bytes::Buf;
 use tokio_util::codec::LengthDelimitedCodec;
 
-use super::sweep::{Changes, Known};
 use crate::model::TaskId;
 use crate::model::bytes::Bytes;
 use crate::model::claim::Usage;
@@ -21,6 +20,7 @@ use crate::model::options::Options;
 use crate::model::outcome::Outcome;
 use crate::model::report::Answer;
 use crate::model::spec::Job;
+use crate::model::task::Life;
 use crate::protocol::requests::AddTablePage;
 use crate::protocol::to_line;
 use crate::protocol::wire::LARGEST_REQUEST;
@@ -98,6 +98,46 @@ pub struct News {
     pub leftovers: usize,
     pub usage: Option<Usage>,
     pub answer: Answer,
+}
+
+/// What the driver has of a sweep. Members go by their positions, since the two sides give them different ids.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Known {
+    /// How many members it has looked at.
+    pub loaded: u32,
+    /// Those of them whose end it lacks.
+    pub open: Vec<KnownMember>,
+    pub waiting_for: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct KnownMember {
+    pub position: u32,
+    /// Of its life.
+    pub digest: u64,
+    /// Its log's end.
+    pub offset: u64,
+}
+
+/// How things differ from what is [`Known`]. The members' output follows it, in their order.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Changes {
+    /// From before its members were looked at.
+    pub sweep: News,
+    /// How many members have had their turn.
+    pub reached: u32,
+    pub members: Vec<MemberChange>,
+    /// Some member has ended, whose output did not fit.
+    pub is_behind: bool,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct MemberChange {
+    pub position: u32,
+    /// An end comes only with the last of the output.
+    pub life: Option<Life>,
+    pub start: u64,
+    pub length: usize,
 }
 
 /// What a driver tells the relay before each call, in case it has to connect.

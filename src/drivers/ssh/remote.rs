@@ -9,8 +9,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 
-use super::protocol::{Call, News, Reply, Sent, answer, banner, frame, frames};
-use super::sweep::Known;
+use super::protocol::{Call, Known, News, Reply, Sent, answer, banner, frame, frames};
 use super::sweep::there::Watch;
 use crate::client::{Canceller, Client, caller};
 use crate::config::paths::{Paths, host_name};

@@ -1,16 +1,14 @@
 //! A sweep on another host. It is a sweep of that host's daemon, and the driver mirrors its members.
-//! They are named by their positions, since the two sides give them different ids.
 
 pub mod there;
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use super::Handle;
 use super::caller::{Caller, Setback};
-use super::protocol::{Call, News, Reply, Sent};
+use super::protocol::{Call, Changes, Known, KnownMember, MemberChange, News, Reply, Sent};
 use crate::client::fresh_key;
 use crate::drivers::away::{Away, SLOW};
 use crate::drivers::driver::Brief;
@@ -27,46 +25,6 @@ use crate::protocol::to_line;
 
 /// What happens within this time goes in one answer.
 const GATHERING: Duration = Duration::from_millis(100);
-
-/// What the driver has.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Known {
-    /// How many members it has looked at.
-    loaded: u32,
-    /// Those of them whose end it lacks.
-    open: Vec<KnownMember>,
-    waiting_for: Option<String>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-struct KnownMember {
-    position: u32,
-    /// Of its life.
-    digest: u64,
-    /// Its log's end.
-    offset: u64,
-}
-
-/// How things differ from what is [`Known`]. The members' output follows it, in their order.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Changes {
-    /// From before its members were looked at.
-    sweep: News,
-    /// How many members have had their turn.
-    reached: u32,
-    members: Vec<MemberChange>,
-    /// Some member has ended, whose output did not fit.
-    is_behind: bool,
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-struct MemberChange {
-    position: u32,
-    /// An end comes only with the last of the output.
-    life: Option<Life>,
-    start: u64,
-    length: usize,
-}
 
 fn digest(life: &Life) -> u64 {
     XxHash3_64::oneshot(&to_line(life))

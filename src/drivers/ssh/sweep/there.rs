@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Changes, GATHERING, Known, KnownMember, MemberChange, digest};
+use super::{GATHERING, digest};
 use crate::client::Client;
 use crate::drivers::mirror::{member_of, read_members};
-use crate::drivers::ssh::protocol::News;
+use crate::drivers::ssh::protocol::{Changes, Known, KnownMember, MemberChange, News};
 use crate::error::Result;
 use crate::model::TaskId;
 use crate::model::claim::Usage;
