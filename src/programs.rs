@@ -21,10 +21,11 @@ pub fn look_for(submission: &Submission) -> Result<Findings> {
         )));
     }
     // In a sweep, the program or the folder that it is found from may differ between members.
-    let is_certain = |program: &&Bytes| {
-        !options.is_sweep
-            || !program.0.iter().any(|byte| b"{/".contains(byte))
-            || (program.0.starts_with(b"/") && !program.0.contains(&b'{'))
+    let is_certain = |program: &&Bytes| match submission.jobs.first() {
+        Some(Job::Sweep(sweep)) => {
+            !program.0.contains(&b'{') && sweep.cwd.is_none() && !sweep.env.contains(&"PATH".into())
+        }
+        _ => true,
     };
     if let Some(Job::Program(argv)) = submission.jobs.first().map(Job::of_members)
         && let Some(program) = argv.first().filter(|_| options.location.is_here()).filter(is_certain)

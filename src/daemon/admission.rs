@@ -14,6 +14,7 @@ use crate::model::location::{Backend, Location};
 use crate::model::options::{Dependency, Options, Stdin};
 use crate::model::pattern::Pattern;
 use crate::model::resources::gpus::{self, Gpus};
+use crate::model::size::{self, LONGEST_WORD, Lengths};
 use crate::model::spec::{Findings, Job, Submission};
 use crate::model::sweep::{MOST_JOBS, MOST_MEMBERS, Sweep};
 use crate::model::{Inbox, TaskId, TaskRef};
@@ -21,11 +22,6 @@ use crate::protocol::requests::LARGEST_BATCH;
 use crate::sys::files;
 use crate::{drivers, programs};
 
-/// The kernel's limit on one argument or variable.
-const LONGEST_WORD: usize = (128 << 10) - 1;
-/// The kernel's limit on all of them, under the usual stack limit.
-const LARGEST_ARGV: usize = 2 << 20;
-const LARGEST_PROMPT: usize = 8 << 20;
 const MOST_DEPENDENCIES: usize = 1_000_000;
 const SMALLEST_LOG_MAX: u64 = 1 << 10;
 const SMALLEST_RESERVATION: u64 = 1 << 10;
@@ -133,9 +129,8 @@ pub fn find_faults(submission: &mut Submission, settings: &Settings) -> Result<F
     // A sweep that runs here needs no driver itself, but its members may.
     let (job, options) = (&submission.jobs[0], &submission.options);
     let first = if options.location.is_here() { job.of_members() } else { job };
-    let variables = submission.environment.env.iter().map(|(name, value)| name.0.len() + 1 + value.0.len());
-    let variables = Lengths::of(variables);
-    submission.jobs.iter().try_for_each(|job| check_size(job.of_members(), variables))?;
+    let variables = Lengths::of_variables(&submission.environment);
+    submission.jobs.iter().try_for_each(|job| size::check(job.of_members(), variables))?;
     if drivers::needs_driver(first, options) {
         check_input_of_driven(first, submission)?;
         drivers::check(first, submission, settings)?;
@@ -238,49 +233,4 @@ pub fn check_weight(tx: &Transaction, group: &str, weight: u32) -> Result<()> {
         return Ok(());
     };
     Err(Error::failed(fault))
-}
-
-/// Of arguments or variables.
-#[derive(Clone, Copy)]
-struct Lengths {
-    longest: usize,
-    /// With each one's NUL and pointer.
-    total: usize,
-}
-
-impl Lengths {
-    fn of(lengths: impl Iterator<Item = usize> + Clone) -> Self {
-        Self {
-            longest: lengths.clone().max().unwrap_or(0),
-            total: lengths.map(|length| length + 1 + size_of::<usize>()).sum(),
-        }
-    }
-}
-
-fn check_size(job: &Job, variables: Lengths) -> Result<()> {
-    let words = match job {
-        Job::Program(argv) => &argv[..],
-        Job::Line(line) => std::slice::from_ref(line),
-        Job::Prompt(prompt)
-            if prompt.text.len() + prompt.context.as_ref().map_or(0, String::len) > LARGEST_PROMPT =>
-        {
-            return Err(Error::usage(
-                "the prompt is larger than the limit of 8 MiB; name a file in it instead",
-            ));
-        }
-        Job::Prompt(_) | Job::Watch(_) | Job::Sweep(_) => return Ok(()),
-    };
-    let arguments = Lengths::of(words.iter().map(|word| word.0.len()));
-    let fault = if words.first().is_none_or(|first| first.0.trim_ascii().is_empty()) {
-        "the command is empty"
-    } else if words.iter().any(|word| word.0.contains(&0)) {
-        "the command holds a NUL byte, which no program can be given"
-    } else if arguments.longest.max(variables.longest) > LONGEST_WORD {
-        "an argument, shell line or variable is longer than the kernel's limit of 128 KiB; put it in a file"
-    } else if arguments.total + variables.total > LARGEST_ARGV {
-        "the arguments and the environment are larger than the limit of 2 MiB; put them in a file"
-    } else {
-        return Ok(());
-    };
-    Err(Error::usage(fault))
 }

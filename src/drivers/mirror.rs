@@ -168,7 +168,12 @@ impl Mirror {
 
     fn keep_to_limit(&self, id: TaskId, file: &File) -> io::Result<()> {
         let (layout, length) = (self.layout(id), file.metadata()?.len());
-        let Some(most) = self.log_max.filter(|&most| length > most) else { return Ok(()) };
+        let on_a_full_disk =
+            files::disk_is_nearly_full(file).then(|| layout.tail_position() + 2 * layout.head);
+        let Some(most) = self.log_max.into_iter().chain(on_a_full_disk).min().filter(|&most| length > most)
+        else {
+            return Ok(());
+        };
         let mut tail = vec![0; ((most - layout.tail_position()) / 2).min(LONGEST_KEPT) as usize];
         let position = length - tail.len() as u64;
         file.read_exact_at(&mut tail, position)?;

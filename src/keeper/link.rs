@@ -10,6 +10,9 @@ use rustix::net::{SendFlags, send};
 use crate::protocol::keeper::{GREETING, Notice, Order};
 use crate::protocol::{SOCKET, to_line};
 
+/// For the next order, which is then read in one call.
+const ROOM_KEPT: usize = 8 << 10;
+
 pub struct Link {
     socket: Option<UnixStream>,
     received: Vec<u8>,
@@ -86,8 +89,11 @@ impl Link {
                 self.searched = self.received.len();
                 return None;
             };
-            let rest = self.received.split_off(std::mem::take(&mut self.searched) + end + 1);
-            match serde_json::from_slice(&std::mem::replace(&mut self.received, rest)) {
+            let length = std::mem::take(&mut self.searched) + end + 1;
+            let order = serde_json::from_slice(&self.received[..length]);
+            self.received.drain(..length);
+            self.received.shrink_to(ROOM_KEPT);
+            match order {
                 Ok(Order::Farewell) => self.heard_farewell = true,
                 Ok(order) => return Some(order),
                 // From a daemon of another version.

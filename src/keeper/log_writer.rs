@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
-use rustix::fs::{Mode, OFlags, fstatvfs};
+use rustix::fs::{Mode, OFlags};
 
 use crate::protocol::keeper::Assignment;
 use crate::protocol::log::{self, Layout};
@@ -141,18 +141,11 @@ impl LogWriter {
         }
         if self.unchecked >= BYTES_BETWEEN_DISK_CHECKS {
             self.unchecked = 0;
-            if self.disk_is_nearly_full() {
+            if self.file.as_ref().is_some_and(files::disk_is_nearly_full) {
                 self.make_room();
             }
         }
         bytes
-    }
-
-    fn disk_is_nearly_full(&self) -> bool {
-        self.file.as_ref().and_then(|file| fstatvfs(file).ok()).is_some_and(|disk| {
-            let reserve = (disk.f_blocks * disk.f_frsize / 20).clamp(2 << 20, 256 << 20);
-            disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < reserve
-        })
     }
 
     fn make_room(&mut self) -> bool {

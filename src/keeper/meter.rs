@@ -12,14 +12,18 @@ pub struct Meter {
     cgroup: Option<Cgroup>,
     /// What the unit had counted before this run, if it has served another.
     earlier: Option<Counters>,
+    latest: Option<Counters>,
     reaped: Usage,
 }
 
 impl Meter {
-    pub fn of_unit(has_served_another: bool) -> io::Result<Self> {
-        let cgroup = Cgroup::own()?;
-        let earlier = cgroup.as_ref().filter(|_| has_served_another).map(Cgroup::counters).transpose()?;
-        Ok(Self { cgroup, earlier, reaped: Usage::default() })
+    pub fn of_unit() -> io::Result<Self> {
+        Ok(Self { cgroup: Cgroup::own()?, ..Self::default() })
+    }
+
+    /// For the next run in the same unit, which counts from where this one's last reading stood.
+    pub fn next(self) -> Self {
+        Self { cgroup: self.cgroup, earlier: self.latest, ..Self::default() }
     }
 
     /// systemd accepts limits that it cannot enforce, so only the kernel's files are believed.
@@ -47,8 +51,9 @@ impl Meter {
     }
 
     /// The usage so far, and how many processes the OOM killer has taken.
-    pub fn read(&self) -> io::Result<(Usage, u64)> {
+    pub fn read(&mut self) -> io::Result<(Usage, u64)> {
         let now = self.cgroup.as_ref().map(Cgroup::counters).transpose()?.unwrap_or_default();
+        self.latest = Some(now);
         let earlier = self.earlier.unwrap_or_default();
         let since = |now: Option<u64>, earlier: Option<u64>| Some(now?.saturating_sub(earlier.unwrap_or(0)));
         let usage = Usage {

@@ -1,7 +1,7 @@
 //! Starting the command, with exactly what its caller had.
 
 use std::convert::Infallible;
-use std::ffi::CString;
+use std::ffi::{CString, NulError};
 use std::fs::{self, File};
 use std::io::{self, PipeReader, Read, Seek, Write};
 use std::os::fd::OwnedFd;
@@ -84,14 +84,22 @@ impl Streams {
     /// The command leads a session of its own. Only the child touches the user's folders.
     pub fn spawn(self, assignment: &Assignment, meter: &Meter) -> io::Result<(Command, Ends)> {
         let (failure, mut complaint) = io::pipe()?;
+        // Here, since the child pays for each page of memory that it touches.
+        let env = assignment.environment.distinct_env();
+        let env = env.map(|(name, value)| CString::new([&name.0[..], b"=", &value.0].concat())).collect();
         let pid = child::fork(|| {
-            let Err(cause) = meter.check(&assignment.limits).and_then(|()| self.become_command(assignment));
+            let Err(cause) =
+                meter.check(&assignment.limits).and_then(|()| self.become_command(assignment, env));
             let _ = complaint.write_all(cause.as_bytes());
         })?;
         Ok((Command { pid, failure }, self.ends))
     }
 
-    fn become_command(&self, assignment: &Assignment) -> Result<Infallible, String> {
+    fn become_command(
+        &self,
+        assignment: &Assignment,
+        env: Result<Vec<CString>, NulError>,
+    ) -> Result<Infallible, String> {
         // Short enough for the exit record.
         let cannot = |action: &str, subject: &Bytes, error: io::Error| {
             format!("cannot {action} '{}': {error}", text::first_chars(&subject.lossy(), 200))
@@ -104,7 +112,9 @@ impl Streams {
             None => &assignment.argv,
         };
         let program = argv.first().ok_or("the command is empty")?;
-        execute(argv, environment).map_err(|error| cannot("run", program, error))
+        env.map_err(io::Error::from)
+            .and_then(|env| execute(argv, &env, environment))
+            .map_err(|error| cannot("run", program, error))
     }
 
     fn detach(&self, assignment: &Assignment) -> io::Result<()> {
@@ -142,7 +152,7 @@ impl Command {
 }
 
 /// As `execvp` would, but with the task's own `PATH`.
-fn execute(argv: &[Bytes], environment: &Environment) -> io::Result<Infallible> {
+fn execute(argv: &[Bytes], env: &[CString], environment: &Environment) -> io::Result<Infallible> {
     let found = programs::find(argv[0].as_os_str(), environment, "".as_ref());
     let program = match &found {
         Some(path) => CString::new(path.as_os_str().as_bytes())?,
@@ -151,18 +161,15 @@ fn execute(argv: &[Bytes], environment: &Environment) -> io::Result<Infallible> 
         None => return Err(Errno::ENOENT.into()),
     };
     let mut argv = argv.iter().map(|word| CString::new(&*word.0)).collect::<Result<Vec<_>, _>>()?;
-    let env =
-        environment.distinct_env().map(|(name, value)| CString::new([&name.0[..], b"=", &value.0].concat()));
-    let env = env.collect::<Result<Vec<_>, _>>()?;
     // Last, since they may leave no room for the work above.
     for &(resource, soft, hard) in &environment.ulimits {
         limits::set_ulimit(resource, soft, hard);
     }
-    match execve(&program, &argv, &env) {
+    match execve(&program, &argv, env) {
         // A script with no `#!`.
         Err(Errno::ENOEXEC) => {
             argv.splice(..1, [c"/bin/sh".into(), program]);
-            Ok(execve(c"/bin/sh", &argv, &env)?)
+            Ok(execve(c"/bin/sh", &argv, env)?)
         }
         other => Ok(other?),
     }

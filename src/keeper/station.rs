@@ -12,6 +12,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{getpid, set_child_subreaper};
 
 use super::link::Link;
+use super::meter::Meter;
 use crate::protocol::claim::ClaimFile;
 use crate::protocol::keeper::{Assignment, Notice, Order};
 use crate::sys::{process, signals};
@@ -25,6 +26,7 @@ pub struct Station {
     pub is_terminated: bool,
     /// How many tasks it has had.
     pub runs: u64,
+    pub last_meter: Option<Meter>,
     signals: SignalFd,
 }
 
@@ -51,7 +53,7 @@ impl Station {
         let file = ClaimFile::create(&name).inspect_err(|error| {
             link.send(&Notice::Trouble(format!("cannot create a claim: {error}")));
         })?;
-        Ok(Self { name, boot, file, link, is_terminated: false, runs: 0, signals })
+        Ok(Self { name, boot, file, link, is_terminated: false, runs: 0, last_meter: None, signals })
     }
 
     /// `None` if it is to leave: it has been dismissed or terminated, or its daemon has gone.

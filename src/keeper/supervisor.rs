@@ -94,7 +94,11 @@ impl<'a> Supervisor<'a> {
     fn start(station: &'a mut Station, assignment: Assignment) -> io::Result<Self> {
         let log = LogWriter::open(&assignment)?;
         let streams = Streams::open(&assignment.stdin)?;
-        let meter = if assignment.own_unit { Meter::of_unit(station.runs > 0)? } else { Meter::default() };
+        let meter = match station.last_meter.take() {
+            Some(last) => last.next(),
+            None if assignment.own_unit => Meter::of_unit()?,
+            None => Meter::default(),
+        };
         let claim = Claim {
             version: claim::VERSION,
             task: assignment.task,
@@ -158,6 +162,7 @@ impl<'a> Supervisor<'a> {
         if let Err(error) = self.output.log.sync() {
             self.station.link.send(&Notice::Trouble(format!("cannot sync the log: {error}")));
         }
+        self.station.last_meter = Some(self.meter);
         afterwards
     }
 

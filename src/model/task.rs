@@ -63,7 +63,7 @@ pub enum State {
     /// Given to a keeper, which has not been seen to claim it.
     Starting(Place),
     Running(Place),
-    /// A sweep whose members may start. It has no process of its own.
+    /// It has no process here: a sweep whose members may start, or a member that runs elsewhere.
     Open,
     Ended {
         at: Timestamp,

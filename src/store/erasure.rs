@@ -37,7 +37,9 @@ impl Store {
             report(self.rebuild());
         }
         self.connection.execute_batch(SET_UP)?;
-        self.erase_if_due();
+        if self.is_erasure_due()? {
+            self.erase();
+        }
         Ok(())
     }
 
@@ -52,14 +54,18 @@ impl Store {
         Ok(())
     }
 
+    pub(super) fn is_erasure_due(&self) -> Result<bool> {
+        self.has_flag("erasure due")
+    }
+
     /// Between transactions.
-    pub(super) fn erase_if_due(&self) {
+    pub(super) fn erase(&self) {
         report(self.empty_log());
     }
 
     /// It waits for a disk with room, since the log's own is needed on a full one.
     fn empty_log(&self) -> Result<()> {
-        if !self.has_flag("erasure due")? || !has_room() {
+        if !has_room() {
             return Ok(());
         }
         crash::point("daemon-before-erasure");

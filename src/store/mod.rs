@@ -67,9 +67,13 @@ impl Store {
 
     pub fn commit(&mut self) -> Result<()> {
         if self.has_uncommitted() {
+            self.write_tallies()?;
+            let is_erasure_due = self.is_erasure_due()?;
             self.check_files()?;
             self.connection.prepare_cached("COMMIT")?.execute([])?;
-            self.erase_if_due();
+            if is_erasure_due {
+                self.erase();
+            }
         }
         Ok(())
     }

@@ -18,6 +18,7 @@ use crate::model::task::{Life, State, Task};
 
 /// Of sweeps that have been read lately.
 const MOST_PLANS_KEPT: usize = 64;
+const MOST_MEMBERS_KEPT: usize = 256;
 const UNFINISHED: &str = "state IN ('queued', 'running', 'paused')";
 
 /// What is looked up too often to ask the database.
@@ -26,6 +27,10 @@ pub(super) struct Known {
     /// Of every sweep.
     last_members: BTreeMap<TaskId, TaskId>,
     plans: BTreeMap<TaskId, Rc<Plan>>,
+    /// Some of the unfinished members, as they are stored.
+    members: BTreeMap<TaskId, Task>,
+    /// Those that have changed in this transaction. Each is written once, at its commit.
+    tallies: BTreeMap<TaskId, Tally>,
 }
 
 impl Store {
@@ -90,6 +95,7 @@ impl Store {
     pub(super) fn save_plan(&mut self, task: &Task, sweep: &Sweep) -> Result<()> {
         let sweep = Sweep { remainder: self.plan(task.id)?.sweep.remainder.clone(), ..sweep.clone() };
         self.sweeps.get_mut().plans.remove(&task.id);
+        self.sweeps.get_mut().members.clear();
         self.write(
             Change::Bookkeeping,
             "UPDATE tasks SET job = ? WHERE id = ?",
@@ -101,6 +107,9 @@ impl Store {
 
     /// One that cannot be read is counted anew.
     pub fn tally(&self, sweep: TaskId) -> Result<Tally> {
+        if let Some(tally) = self.sweeps.borrow().tallies.get(&sweep) {
+            return Ok(tally.clone());
+        }
         let sql = "SELECT tally FROM sweep_tallies WHERE sweep = ?";
         if let Some(tally) = self.value(format_args!("the counts of sweep {sweep}"), sql, [sweep])? {
             return Ok(tally);
@@ -114,8 +123,18 @@ impl Store {
     }
 
     pub fn save_tally(&mut self, sweep: TaskId, tally: &Tally) -> Result<()> {
-        let sql = "INSERT INTO sweep_tallies VALUES (?1, ?2) ON CONFLICT DO UPDATE SET tally = ?2";
-        self.write(Change::Task(sweep), sql, (sweep, to_json(tally))).map(drop)
+        self.begin()?;
+        self.changed(Change::Task(sweep));
+        self.sweeps.get_mut().tallies.insert(sweep, tally.clone());
+        Ok(())
+    }
+
+    pub(super) fn write_tallies(&mut self) -> Result<()> {
+        for (sweep, tally) in std::mem::take(&mut self.sweeps.get_mut().tallies) {
+            let sql = "INSERT INTO sweep_tallies VALUES (?1, ?2) ON CONFLICT DO UPDATE SET tally = ?2";
+            self.write(Change::Bookkeeping, sql, (sweep, to_json(&tally)))?;
+        }
+        Ok(())
     }
 
     pub fn member_life(&self, sweep: TaskId, id: TaskId) -> Result<Life> {
@@ -136,6 +155,9 @@ impl Store {
 
     /// What cannot be read of its sweep fails it, and no other task.
     pub(super) fn member(&self, sweep: TaskId, id: TaskId) -> Result<Task> {
+        if let Some(member) = self.sweeps.borrow().members.get(&id) {
+            return Ok(member.clone());
+        }
         let life = self.member_life(sweep, id)?;
         let made = self
             .plan(sweep)
@@ -168,8 +190,14 @@ impl Store {
             }
             self.save_tally(sweep, &tally)?;
         }
+        let kept = &mut self.sweeps.get_mut().members;
+        if kept.remove(&id).is_none() && kept.len() >= MOST_MEMBERS_KEPT {
+            kept.pop_first();
+        }
         if phase.is_end() {
             self.changed(Change::Ended(id));
+        } else {
+            kept.insert(id, task.clone());
         }
         let sql = "INSERT INTO members (id, state, life) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET state = ?2, life = ?3";
         self.write(Change::Task(id), sql, (id, phase.to_string(), to_json(&task.life))).map(drop)
@@ -288,6 +316,7 @@ impl Store {
             let known = self.sweeps.get_mut();
             known.last_members.remove(&sweep);
             known.plans.remove(&sweep);
+            known.tallies.remove(&sweep);
         }
         Ok(())
     }

@@ -59,3 +59,11 @@ pub fn free_disk() -> u64 {
 pub fn disk_is_full() -> bool {
     free_disk() < 1 << 20
 }
+
+/// Then logs give up their middles.
+pub fn disk_is_nearly_full(file: &File) -> bool {
+    rustix::fs::fstatvfs(file).is_ok_and(|disk| {
+        let reserve = (disk.f_blocks * disk.f_frsize / 20).clamp(2 << 20, 256 << 20);
+        disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < reserve
+    })
+}

@@ -148,8 +148,11 @@ impl Transaction {
         if has_given_up {
             self.skip_unstarted(sweep)?;
         }
-        let goes_on =
-            if has_given_up { !self.known_members(sweep).is_empty() } else { tally.counts.unfinished() > 0 };
+        let goes_on = if has_given_up {
+            !self.known_members(sweep).is_empty() || tally.counts.running > 0
+        } else {
+            tally.counts.unfinished() > 0
+        };
         if tally.counts.failures() == 1 && goes_on && task.life.stop.is_none() && !task.options.no_exit_wake {
             self.add_wake(WakeKind::Failure, &task, self.sweep_report(sweep)?)?;
         }

@@ -18,7 +18,7 @@ pub const EXAMPLES: usize = 3;
 pub struct Tally {
     /// Members that have no row are counted too.
     pub counts: Counts,
-    /// How many have been given to the queue in their turn.
+    /// How many have been given to the queue in their turn, or reported from elsewhere.
     pub cursor: u32,
     /// The running time of those that have completed, together.
     pub run_time: Duration,
