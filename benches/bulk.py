@@ -4,13 +4,7 @@
 Meanwhile another client asks for one task's status, again and again.
 """
 
-import threading
-from collections.abc import Iterator
-
-from harness import Instance, ms, now, print_table, scratch
-
-# Each step is timed from one `yield` to the next. A step named None is only preparation.
-Steps = Iterator[str | None]
+from harness import Instance, Steps, measure, ms, print_table, scratch
 
 
 def batch(bg: Instance, count: int, line: str, *options: str) -> list[str]:
@@ -87,34 +81,6 @@ def running(bg: Instance, count: int) -> Steps:
     yield "a new daemon adopts them"
     bg.call("stop", "--all")
     yield "`stop`, running"
-
-
-def measure(bg: Instance, steps: Steps) -> dict[str, tuple[float, float]]:
-    """Each step's time, and the other client's longest wait during it."""
-    other = bg.call("run", "--inbox", "other", "--group", "queue", "true")
-    waits: list[float] = []
-    done = threading.Event()
-
-    def ask() -> None:
-        while not done.wait(0.02):
-            waits.append(bg.time("status", other))
-
-    asker = threading.Thread(target=ask)
-    asker.start()
-    times, began = {}, now()
-    try:
-        for name in steps:
-            took = now() - began
-            # So that a question which the step has held up is counted with it.
-            done.wait(0.1)
-            if name:
-                times[name] = (took, max(waits, default=0.0))
-            waits.clear()
-            began = now()
-    finally:
-        done.set()
-        asker.join()
-    return times
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 now = time.perf_counter
+# Each step is timed from one `yield` to the next. A step named None is only preparation.
+Steps = Iterator[str | None]
 
 
 class Instance:
@@ -83,6 +86,34 @@ def medians(*samplers: Callable[[], float], rounds: int = 31) -> list[float]:
     """Each sampler's median. They take turns, so that a busy moment hits them all; a first round warms up."""
     samples = [[sampler() for sampler in samplers] for _ in range(rounds + 1)]
     return [statistics.median(column) for column in zip(*samples[1:], strict=True)]
+
+
+def measure(bg: Instance, steps: Steps) -> dict[str, tuple[float, float]]:
+    """Each step's time, and the other client's longest wait during it."""
+    other = bg.call("run", "--inbox", "other", "--group", "queue", "true")
+    waits: list[float] = []
+    done = threading.Event()
+
+    def ask() -> None:
+        while not done.wait(0.02):
+            waits.append(bg.time("status", other))
+
+    asker = threading.Thread(target=ask)
+    asker.start()
+    times, began = {}, now()
+    try:
+        for name in steps:
+            took = now() - began
+            # So that a question which the step has held up is counted with it.
+            done.wait(0.1)
+            if name:
+                times[name] = (took, max(waits, default=0.0))
+            waits.clear()
+            began = now()
+    finally:
+        done.set()
+        asker.join()
+    return times
 
 
 def ms(seconds: float) -> str:

@@ -35,10 +35,13 @@ pub struct LogWriter {
 }
 
 impl LogWriter {
-    pub fn open(&Assignment { task, log_max, may_have_no_log, .. }: &Assignment) -> io::Result<Self> {
+    pub fn open(&Assignment { task, run, log_max, may_have_no_log, .. }: &Assignment) -> io::Result<Self> {
         let path = log::path(task);
-        let file =
-            if may_have_no_log && !path.try_exists()? { None } else { Some(files::open_or_create(&path)?) };
+        let file = if may_have_no_log && (run == 1 || !path.try_exists()?) {
+            None
+        } else {
+            Some(files::open_or_create(&path)?)
+        };
         let layout = Layout::new(task, log_max);
         let length = file.as_ref().map(File::metadata).transpose()?.map_or(0, |file| file.len());
         let cut =

@@ -39,6 +39,7 @@ use crate::model::change::Change;
 use crate::model::claim::Status;
 use crate::model::keeper::{Chore, Event};
 use crate::model::task::Task;
+use crate::protocol::keeper::Order;
 use crate::store::Store;
 use crate::sys::alarm::Alarm;
 use crate::sys::crash;
@@ -267,7 +268,9 @@ impl Engine {
             crash::point("daemon-after-commit");
         }
         self.subscriptions.wake(state.take_changes());
-        let effects = std::mem::take(&mut state.effects);
+        let mut effects = std::mem::take(&mut state.effects);
+        // Last, since a slot stands empty until its next keeper has heard, and nothing waits for these.
+        effects.sort_by_key(|effect| matches!(effect, Effect::Order { order: Order::Committed, .. }));
         if state.has_work() {
             self.has_work.notify_one();
         }

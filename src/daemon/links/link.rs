@@ -19,6 +19,7 @@ use crate::daemon::engine::{Engine, News};
 use crate::daemon::follower::Follower;
 use crate::daemon::journal_copy::Copies;
 use crate::daemon::trouble::{self, retry};
+use crate::drivers::needs_driver;
 use crate::error::{Context, Result};
 use crate::model;
 use crate::model::claim::{Cause, Claim, Record, Usage};
@@ -63,6 +64,8 @@ pub struct Link {
     /// The manager that has taken its unit, until it is heard from.
     awaited_from: Option<Rc<Manager>>,
     follower: Option<Follower>,
+    /// Unless its run is known to have no driver.
+    may_have_report: bool,
     /// How long it has said that its task's output is.
     output_length: u64,
     /// The last thing that it has complained of.
@@ -115,6 +118,7 @@ impl Link {
             cgroup: None,
             awaited_from: None,
             follower: None,
+            may_have_report: true,
             output_length: 0,
             complaint: None,
         }
@@ -266,6 +270,7 @@ impl Link {
                         {
                             shared.make_gentle(command);
                         }
+                        self.may_have_report = needs_driver(&task.job, &task.options);
                         shared.journal_copies.start(&shared.engine, &task);
                         self.follower = Follower::start(&shared.engine, task);
                     }
@@ -276,8 +281,10 @@ impl Link {
                         if let Some(follower) = self.follower.take() {
                             follower.finish(log_end).await;
                         }
-                        let report =
-                            retry("read a report", async || report::read(Path::new("."), task)).await;
+                        let report = match std::mem::replace(&mut self.may_have_report, true) {
+                            true => retry("read a report", async || report::read(Path::new("."), task)).await,
+                            false => Ok(None),
+                        };
                         shared
                             .engine
                             .observe(&self.name, &Event::Settled(or_report(report).map(Box::new)))?;
