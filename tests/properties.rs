@@ -64,6 +64,17 @@ struct World {
     now: Timestamp,
 }
 
+fn placed_in(slots: Vec<u32>) -> Event {
+    Event::Placed(Place {
+        seat: None,
+        share: Default::default(),
+        keeper: String::new(),
+        unit: None,
+        boot: None,
+        slots,
+    })
+}
+
 fn claim_of(task: u64, attempt: u32) -> Claim {
     let (boot, started_at) = (String::new(), SystemTime::UNIX_EPOCH);
     Claim {
@@ -212,17 +223,7 @@ impl World {
             };
             let first = peers().filter(could_start).min_by_key(|other| (-other.options.priority, other.id));
             assert_eq!(first.map(|first| first.id), Some(id), "nothing overtakes");
-            self.apply(
-                id.0 as usize,
-                Event::Placed(Place {
-                    seat: None,
-                    share: Default::default(),
-                    keeper: String::new(),
-                    unit: None,
-                    boot: None,
-                    slots,
-                }),
-            );
+            self.apply(id.0 as usize, placed_in(slots));
             self.apply(id.0 as usize, Event::Claimed(claim_of(id.0, 0)));
         }
     }
@@ -236,17 +237,7 @@ fn a_slot_that_was_passed_on_stays_taken_when_its_first_holder_ends() {
         world.act(Action::Submit { group: 1, weight: 1, priority: 0, after: vec![], delay: 0, retries: 0 })
     });
     for task in [0, 1] {
-        world.apply(
-            task,
-            Event::Placed(Place {
-                seat: None,
-                share: Default::default(),
-                keeper: String::new(),
-                unit: None,
-                boot: None,
-                slots: vec![0],
-            }),
-        );
+        world.apply(task, placed_in(vec![0]));
         world.apply(task, Event::Claimed(claim_of(task as u64, 0)));
     }
     world.exit(0, 0);

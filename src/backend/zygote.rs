@@ -4,9 +4,8 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use zbus::OwnedObjectPath;
 
-use super::manager::{Manager, error_name, uncached};
+use super::manager::{Manager, error_name};
 use super::{Backends, Failure, systemd, unit_name};
 use crate::config::paths::Paths;
 use crate::model::location::ZygoteId;
@@ -16,17 +15,6 @@ use crate::sys::limits::is_shortage;
 
 /// A manager that executes itself anew may never say that a job is done.
 const JOB_PATIENCE: Duration = Duration::from_secs(10);
-
-#[zbus::proxy(
-    interface = "org.freedesktop.systemd1.Manager",
-    default_service = "org.freedesktop.systemd1",
-    default_path = "/org/freedesktop/systemd1"
-)]
-trait Jobs {
-    /// Sent to whoever asked for the job, with no subscription.
-    #[zbus(signal)]
-    fn job_removed(&self, id: u32, job: OwnedObjectPath, unit: String, result: String);
-}
 
 pub fn scope_name(paths: &Paths, keeper: &str) -> String {
     unit_name(paths, keeper).replace(".service", ".scope")
@@ -77,8 +65,7 @@ async fn move_into(
         // A scope that is delegated outlives what the OOM killer takes, on every version.
         ("Delegate", true.into()),
     ]);
-    let jobs: JobsProxy = uncached(&manager.connection().await?).build().await?;
-    let mut done = jobs.receive_job_removed_with_args(&[(2, scope)]).await?;
+    let mut done = manager.proxy().await?.receive_job_removed_with_args(&[(2, scope)]).await?;
     match manager.start_transient(scope, properties).await {
         Ok(()) => drop(tokio::time::timeout(JOB_PATIENCE, done.next()).await),
         // A request is repeated after a crash.

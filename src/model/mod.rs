@@ -9,6 +9,7 @@ pub mod claim;
 pub mod column;
 pub mod conversation;
 pub mod environment;
+mod free_slots;
 mod from_json;
 pub mod keeper;
 pub mod listing;

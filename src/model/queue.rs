@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::TaskId;
+use super::free_slots::FreeSlots;
 use super::options::Options;
 use super::resources::line::{Bar, Cause, Lane, Need, Turn};
 use super::seats::Seats;
@@ -34,9 +35,7 @@ pub struct Group {
     weight_running: u64,
     /// With its holder. After a crash a task whose end is yet to be taken in may share its successor's.
     taken: BTreeSet<(u32, TaskId)>,
-    /// The free slots are these, and all from `first_unused` on.
-    freed: BTreeSet<u32>,
-    first_unused: u32,
+    free: FreeSlots,
 }
 
 struct Entry {
@@ -311,7 +310,7 @@ impl Queue {
             may_start.then_some(((priority, is_unlimited, task), group, weight))
         });
         let ((.., task), group, weight) = heads.min_by_key(|(rank, ..)| *rank)?;
-        let free = group.freed.iter().copied().chain(group.first_unused..);
+        let free = group.free.lowest_first();
         let free = free.take_while(|&slot| group.rules.slots.is_some_and(|slots| slot < slots));
         Some((task, free.take(weight as usize).collect()))
     }
@@ -472,9 +471,7 @@ impl Group {
     fn take(&mut self, slots: &[u32], task: TaskId) {
         for &slot in slots {
             self.taken.insert((slot, task));
-            self.freed.extend(self.first_unused..slot);
-            self.freed.remove(&slot);
-            self.first_unused = self.first_unused.max(slot + 1);
+            self.free.take(slot);
         }
     }
 
@@ -482,7 +479,7 @@ impl Group {
         for &slot in slots {
             self.taken.remove(&(slot, task));
             if self.taken.range((slot, TaskId(0))..).next().is_none_or(|(taken, _)| *taken != slot) {
-                self.freed.insert(slot);
+                self.free.give_back(slot);
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::TaskId;
+use super::free_slots::FreeSlots;
 
 #[derive(Default)]
 pub struct Seats {
@@ -17,9 +18,7 @@ pub struct Seats {
     /// Those that have failed an attempt, and have another.
     pub retrying: BTreeSet<TaskId>,
     taken: HashMap<TaskId, u32>,
-    /// The free seats are these, and all from `first_unused` on.
-    freed: BTreeSet<u32>,
-    first_unused: u32,
+    free: FreeSlots,
 }
 
 impl Seats {
@@ -33,18 +32,18 @@ impl Seats {
 
     /// The lowest.
     pub fn free_seat(&self) -> Option<u32> {
-        (self.in_use() < self.count).then(|| self.freed.first().copied().unwrap_or(self.first_unused))
+        self.free.lowest_first().next().filter(|_| self.in_use() < self.count)
     }
 
     pub fn take(&mut self, member: TaskId, seat: u32) {
         self.leave(member);
-        self.freed.extend(self.first_unused..seat);
-        self.freed.remove(&seat);
-        self.first_unused = self.first_unused.max(seat + 1);
+        self.free.take(seat);
         self.taken.insert(member, seat);
     }
 
     pub fn leave(&mut self, member: TaskId) {
-        self.freed.extend(self.taken.remove(&member));
+        if let Some(seat) = self.taken.remove(&member) {
+            self.free.give_back(seat);
+        }
     }
 }

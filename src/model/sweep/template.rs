@@ -101,11 +101,6 @@ pub fn text(template: &[u8], params: &Params) -> Bytes {
     Template::text(template, &names(params)).fill(params)
 }
 
-/// Whether it would differ between members with these parameters. For `{}`, name [`LINE`].
-pub fn has_placeholder(template: &[u8], names: &[&str]) -> bool {
-    placeholder::find(template, names).iter().any(|found| found.meaning != Meaning::Braces)
-}
-
 /// A member's folder. `cwd` is the sweep's own, which is never a template.
 pub fn folder(sweep: &Sweep, cwd: &Bytes, params: &Params) -> Bytes {
     match &sweep.cwd {
